@@ -1,0 +1,52 @@
+//! Large arrays that cost nothing until they are touched, and nothing once they are dropped.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+use memmap2::{MmapMut, MmapOptions};
+
+use crate::error::{Error, Result};
+
+/// A zeroed array of fixed length in pages of its own.
+///
+/// The allocator may keep what is freed, which a ceiling on resident memory cannot allow, so
+/// everything that is sized from the budget lives in one of these.
+pub(crate) struct Buffer<T> {
+    pages: MmapMut,
+    item: PhantomData<T>,
+}
+
+impl<T: Pod> Buffer<T> {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let pages = MmapOptions::new().len(len * size_of::<T>()).no_reserve_swap().map_anon();
+        Ok(Buffer { pages: pages.map_err(Error::io("allocate memory"))?, item: PhantomData })
+    }
+
+    /// Asks for huge pages from item `start` on. They make touching and random access cheaper, but
+    /// come 2 MiB at a time, so they are for what will be filled.
+    pub fn prefer_huge_pages(&self, start: usize) {
+        let start = (start * size_of::<T>()).min(self.pages.len());
+        #[cfg(target_os = "linux")]
+        // This is advice: a kernel without huge pages refuses it, and all works as before.
+        let _ = self.pages.advise_range(memmap2::Advice::HugePage, start, self.pages.len() - start);
+        #[cfg(not(target_os = "linux"))]
+        let _ = start;
+    }
+}
+
+impl<T: Pod> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.pages)
+    }
+}
+
+impl<T: Pod> DerefMut for Buffer<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.pages)
+    }
+}

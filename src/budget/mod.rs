@@ -1,0 +1,10 @@
+//! Memory and disk: what there is, and who holds how much.
+
+mod buffer;
+mod size;
+
+pub(crate) use buffer::Buffer;
+pub use size::Size;
+
+pub(crate) const KIB: usize = 1 << 10;
+pub(crate) const MIB: usize = 1 << 20;

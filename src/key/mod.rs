@@ -1,0 +1,76 @@
+//! Keys, as the stages pass them to each other.
+//!
+//! The engine knows two families. *Numbers* are integers and IPv4 addresses. *Texts* are byte
+//! strings: text itself, IPv6 addresses as their 16 bytes, and keys of several [`columns`].
+//! Numbers order by value and before all texts; texts order bytewise. A [`KeyType`] says what
+//! they stand for.
+
+mod batch;
+pub(crate) mod columns;
+mod rows;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use batch::{Batch, BatchSink, KEY_PADDING, Keys, MAX_BATCH, Span};
+pub(crate) use rows::{NumberRow, Rows, TextRow};
+
+/// A key as the engine holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum RawKey<'a> {
+    Number(i64),
+    Text(&'a [u8]),
+}
+
+/// A [`RawKey`] that owns its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum OwnedKey {
+    Number(i64),
+    Text(Vec<u8>),
+}
+
+impl RawKey<'_> {
+    pub fn to_owned(self) -> OwnedKey {
+        match self {
+            RawKey::Number(number) => OwnedKey::Number(number),
+            RawKey::Text(text) => OwnedKey::Text(text.to_vec()),
+        }
+    }
+}
+
+impl OwnedKey {
+    pub fn as_raw(&self) -> RawKey<'_> {
+        match self {
+            OwnedKey::Number(number) => RawKey::Number(*number),
+            OwnedKey::Text(text) => RawKey::Text(text),
+        }
+    }
+}
+
+/// What one column of a key holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ValueType {
+    Text,
+    Int,
+    Ip,
+}
+
+/// What a job's raw keys stand for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct KeyType {
+    pub values: ValueType,
+    /// The columns' names, for headers: `["key"]` if there is one column. With more than one, each
+    /// key is a text in the form that [`columns`] defines.
+    pub columns: Vec<String>,
+}
+
+impl KeyType {
+    pub fn single(values: ValueType) -> Self {
+        KeyType { values, columns: vec!["key".into()] }
+    }
+
+    /// Whether most keys are numbers.
+    pub fn is_numeric(&self) -> bool {
+        self.values != ValueType::Text && self.columns.len() == 1
+    }
+}

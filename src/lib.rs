@@ -1,0 +1,15 @@
+//! Counts things exactly in files far larger than memory.
+
+mod budget;
+mod error;
+mod input;
+mod key;
+mod plan;
+mod progress;
+mod simd;
+
+pub use budget::Size;
+pub use error::{Error, Place, Result};
+pub use key::columns::Value;
+pub use plan::{Budget, Format, KeySpec, Kind, Layout, Order, Report, Style, WordRules};
+pub use progress::{Phase, Progress, Snapshot};

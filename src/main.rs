@@ -1,0 +1,3 @@
+//! The `hashtally` command.
+
+fn main() {}
