@@ -1,5 +1,8 @@
 //! The seam between `input` and `extract`: chunks of text, and the rule for where one may end.
 
+use std::fmt;
+use std::sync::Arc;
+
 /// Bytes, of any value, that follow a chunk's text, so that whole vectors can be loaded at its end.
 pub(crate) const CHUNK_PADDING: usize = 192;
 
@@ -10,6 +13,64 @@ pub(crate) const CHUNK_PADDING: usize = 192;
 pub(crate) struct Boundary {
     /// The record terminator alone, or also the separators where lines are only cut into tokens.
     pub after: Vec<u8>,
+    /// Makes the input CSV: each source starts with a header, and a chunk never ends inside quotes.
+    pub header: Option<Arc<dyn HeaderRule>>,
+}
+
+impl Boundary {
+    /// A chunk may end after any of `bytes`.
+    pub fn after(bytes: impl Into<Vec<u8>>) -> Self {
+        Boundary { after: bytes.into(), header: None }
+    }
+
+    /// A chunk holds whole CSV rows, from below the header that `rule` finds.
+    pub fn csv(rule: Arc<dyn HeaderRule>) -> Self {
+        Boundary { after: b"\n\r".into(), header: Some(rule) }
+    }
+}
+
+/// Finds the header of a CSV source.
+pub(crate) trait HeaderRule: fmt::Debug + Send + Sync {
+    /// Looks at the first bytes of a source's text. `None` asks for more of them.
+    ///
+    /// An error is an index into `head` and what is wrong there.
+    fn find(&self, head: &[u8], rest: Rest) -> Result<Option<Header>, (usize, String)>;
+}
+
+/// What follows the bytes that a [`HeaderRule`] is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rest {
+    /// More text, which it may ask for.
+    Available,
+    /// More text, for which there is no room.
+    OutOfReach,
+    /// The end of the source.
+    Nothing,
+}
+
+/// What the top of a CSV source says about the rows below.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Header {
+    /// Bytes before the first row of data.
+    pub len: usize,
+    pub separator: u8,
+    /// Lines end in a lone CR, so that is what line numbers count.
+    pub lone_cr: bool,
+    /// The cells in the header row, if there is one.
+    pub width: Option<usize>,
+    /// Where this source has each field that the job uses: from 0, or from -1 for the last cell.
+    pub columns: Vec<isize>,
+    /// What was passed over above the header row.
+    pub notice: Option<String>,
+}
+
+/// The byte that line numbers count, in a source with this header or with none.
+pub(super) fn line_end(header: Option<&Header>) -> u8 {
+    if header.is_some_and(|header| header.lone_cr) { b'\r' } else { b'\n' }
+}
+
+pub(super) fn count_lines(text: &[u8], line_end: u8) -> u64 {
+    memchr::memchr_iter(line_end, text).count() as u64
 }
 
 /// A position in the input. Positions order as the input does.
@@ -23,26 +84,41 @@ pub(crate) struct Position {
     pub line: Option<u64>,
 }
 
+impl Position {
+    /// The position just after `text`, which starts at this one.
+    pub(super) fn after(self, text: &[u8], line_end: u8) -> Position {
+        Position {
+            offset: self.offset + text.len() as u64,
+            line: self.line.map(|line| line + count_lines(text, line_end)),
+            ..self
+        }
+    }
+}
+
 /// Text from one source: decompressed, decoded, and without its byte-order mark.
 pub(crate) struct Chunk<'a> {
     /// The text and [`CHUNK_PADDING`] more bytes. Its reader may change any of them.
     pub padded: &'a mut [u8],
     /// Where the text starts.
     pub start: Position,
+    /// Chunks are numbered from 0 without gaps; in an ordered pass, in the order of the input.
+    pub rank: u64,
+    /// The source's header, if the input is CSV.
+    pub header: Option<&'a Header>,
 }
 
-impl Chunk<'_> {
+impl<'a> Chunk<'a> {
+    /// A chunk on its own, outside any pass.
+    pub fn new(padded: &'a mut [u8], start: Position) -> Self {
+        Chunk { padded, start, rank: 0, header: None }
+    }
+
     pub fn text(&self) -> &[u8] {
         &self.padded[..self.padded.len() - CHUNK_PADDING]
     }
 
     /// The position of byte `index` of the text. It takes time in proportion to `index`.
     pub fn position(&self, index: usize) -> Position {
-        let lines_before = || memchr::memchr_iter(b'\n', &self.padded[..index]).count() as u64;
-        Position {
-            offset: self.start.offset + index as u64,
-            line: self.start.line.map(|line| line + lines_before()),
-            ..self.start
-        }
+        self.start.after(&self.padded[..index], line_end(self.header))
     }
 }

@@ -2,4 +2,4 @@
 
 mod chunk;
 
-pub(crate) use chunk::{Boundary, CHUNK_PADDING, Chunk, Position};
+pub(crate) use chunk::{Boundary, CHUNK_PADDING, Chunk, Header, HeaderRule, Position, Rest};
