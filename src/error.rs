@@ -67,7 +67,7 @@ pub enum Error {
 
 impl Error {
     /// For `map_err`: an I/O failure while doing `action`, which is only rendered on failure.
-    pub(crate) fn io(action: impl fmt::Display) -> impl FnOnce(io::Error) -> Error {
+    pub fn io(action: impl fmt::Display) -> impl FnOnce(io::Error) -> Error {
         move |source| Error::Io { action: action.to_string(), source }
     }
 

@@ -4,12 +4,14 @@ mod budget;
 mod error;
 mod input;
 mod key;
+mod output_file;
 mod plan;
 mod progress;
 mod simd;
 
-pub use budget::Size;
+pub use budget::{MemoryUse, Size};
 pub use error::{Error, Place, Result};
 pub use key::columns::Value;
+pub use output_file::OutputFile;
 pub use plan::{Budget, Format, KeySpec, Kind, Layout, Order, Report, Style, WordRules};
 pub use progress::{Phase, Progress, Snapshot};

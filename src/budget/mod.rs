@@ -1,9 +1,11 @@
 //! Memory and disk: what there is, and who holds how much.
 
 mod buffer;
+pub(crate) mod machine;
 mod size;
 
 pub(crate) use buffer::Buffer;
+pub use machine::MemoryUse;
 pub use size::Size;
 
 pub(crate) const KIB: usize = 1 << 10;

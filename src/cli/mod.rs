@@ -1,0 +1,42 @@
+//! The command line: what was typed becomes a plan for the library.
+
+mod manual;
+mod progress;
+mod terminal;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use hashtally::Result;
+
+pub use terminal::say;
+
+const EXAMPLES: &str = "\
+Examples:
+  hashtally count --ips -k 10 access.log      the ten busiest clients
+  hashtally count --words book.txt            the commonest words
+  hashtally count --csv -f city people.csv    a column's values
+  hashtally count --help                      every option, and more examples
+
+Exit status: 0 done, 1 failed while running, 2 wrong call.";
+
+/// Count things exactly in files far larger than RAM
+#[derive(Parser)]
+#[command(name = "hashtally", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+// Each variant takes its help from its `Args`.
+#[derive(Subcommand)]
+enum Command {
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
+}
+
+/// Runs the subcommand that the process's arguments name.
+pub fn run() -> Result<()> {
+    match Cli::parse().command {
+        Command::Completions(args) => args.run(Cli::command()),
+        Command::Man(args) => args.run(Cli::command()),
+    }
+}

@@ -1,0 +1,6 @@
+//! The command as users run it, a module for each topic.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod usage;
