@@ -11,6 +11,7 @@ mod simd;
 
 pub use budget::{MemoryUse, Size};
 pub use error::{Error, Place, Result};
+pub use input::Source;
 pub use key::columns::Value;
 pub use output_file::OutputFile;
 pub use plan::{Budget, Format, KeySpec, Kind, Layout, Order, Report, Style, WordRules};

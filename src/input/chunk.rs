@@ -11,8 +11,10 @@ pub(crate) const CHUNK_PADDING: usize = 192;
 /// No key crosses a boundary, so each belongs to exactly one chunk.
 #[derive(Clone, Debug)]
 pub(crate) struct Boundary {
-    /// The record terminator alone, or also the separators where lines are only cut into tokens.
+    /// The record terminator, and then the separators where lines are only cut into tokens.
     pub after: Vec<u8>,
+    /// Separators outside ASCII: a chunk may also end just after the UTF-8 of one of these.
+    pub after_wide: Vec<char>,
     /// Makes the input CSV: each source starts with a header, and a chunk never ends inside quotes.
     pub header: Option<Arc<dyn HeaderRule>>,
 }
@@ -20,12 +22,17 @@ pub(crate) struct Boundary {
 impl Boundary {
     /// A chunk may end after any of `bytes`.
     pub fn after(bytes: impl Into<Vec<u8>>) -> Self {
-        Boundary { after: bytes.into(), header: None }
+        Boundary { after: bytes.into(), after_wide: Vec::new(), header: None }
     }
 
     /// A chunk holds whole CSV rows, from below the header that `rule` finds.
     pub fn csv(rule: Arc<dyn HeaderRule>) -> Self {
-        Boundary { after: b"\n\r".into(), header: Some(rule) }
+        Boundary { header: Some(rule), ..Boundary::after(b"\n\r") }
+    }
+
+    /// Whether `byte`, the last of a boundary, ends no record.
+    pub(super) fn is_mid_record(&self, byte: u8) -> bool {
+        self.header.is_none() && self.after.first() != Some(&byte)
     }
 }
 
@@ -101,8 +108,10 @@ pub(crate) struct Chunk<'a> {
     pub padded: &'a mut [u8],
     /// Where the text starts.
     pub start: Position,
-    /// Chunks are numbered from 0 without gaps; in an ordered pass, in the order of the input.
+    /// An ordered pass numbers its chunks from 0, without gaps, in the order of the input.
     pub rank: u64,
+    /// The text follows a separator, so it does not start a record.
+    pub mid_record: bool,
     /// The source's header, if the input is CSV.
     pub header: Option<&'a Header>,
 }
@@ -110,7 +119,7 @@ pub(crate) struct Chunk<'a> {
 impl<'a> Chunk<'a> {
     /// A chunk on its own, outside any pass.
     pub fn new(padded: &'a mut [u8], start: Position) -> Self {
-        Chunk { padded, start, rank: 0, header: None }
+        Chunk { padded, start, rank: 0, mid_record: false, header: None }
     }
 
     pub fn text(&self) -> &[u8] {

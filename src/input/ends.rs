@@ -1,0 +1,106 @@
+//! Finds where records end in text that comes piece by piece, and words the failure to find one.
+
+use memchr::{memchr, memrchr};
+
+use super::chunk::{Boundary, Header};
+use super::quotes::Quotes;
+use crate::budget::Size;
+use crate::error::excerpt;
+
+/// Bytes before a piece of text that a scan may need, to see all of a character that ends within it.
+pub(super) const LOOKBEHIND: usize = 3;
+
+/// A scan for boundaries. Each method looks at `text` from index `from` on, and returns the index
+/// just after a boundary.
+#[derive(Clone, Copy)]
+pub(super) enum Ends<'a> {
+    Terminator(u8),
+    Separators(Separators<'a>),
+    Rows(Quotes),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Separators<'a> {
+    /// One bit for each byte value.
+    narrow: [u64; 4],
+    wide: &'a [char],
+}
+
+impl Separators<'_> {
+    fn end(&self, text: &[u8]) -> bool {
+        let last = text[text.len() - 1];
+        let is_wide = |c: &char| {
+            *c as u8 & 0x3f == last & 0x3f && text.ends_with(c.encode_utf8(&mut [0; 4]).as_bytes())
+        };
+        self.narrow[usize::from(last / 64)] >> (last % 64) & 1 != 0
+            || (!last.is_ascii() && self.wide.iter().any(is_wide))
+    }
+}
+
+impl<'a> Ends<'a> {
+    /// A scan that stands at the start of a record.
+    pub fn new(boundary: &'a Boundary, header: Option<&Header>) -> Self {
+        match (header, &boundary.after[..], &boundary.after_wide[..]) {
+            (Some(header), ..) => Ends::Rows(Quotes::new(header.separator)),
+            (None, &[terminator], []) => Ends::Terminator(terminator),
+            (None, bytes, wide) => {
+                let mut narrow = [0; 4];
+                for &byte in bytes {
+                    narrow[usize::from(byte / 64)] |= 1 << (byte % 64);
+                }
+                Ends::Separators(Separators { narrow, wide })
+            }
+        }
+    }
+
+    /// Moves to the first boundary, or over all of the text if there is none.
+    pub fn first(&mut self, text: &[u8], from: usize) -> Option<usize> {
+        match self {
+            Ends::Terminator(byte) => memchr(*byte, &text[from..]).map(|index| from + index + 1),
+            Ends::Separators(separators) => {
+                (from + 1..text.len() + 1).find(|&end| separators.end(&text[..end]))
+            }
+            Ends::Rows(quotes) => quotes.first_end(&text[from..]).map(|end| from + end),
+        }
+    }
+
+    /// Moves over all of the text, and returns its last boundary.
+    pub fn last(&mut self, text: &[u8], from: usize) -> Option<usize> {
+        match self {
+            Ends::Terminator(byte) => memrchr(*byte, &text[from..]).map(|index| from + index + 1),
+            Ends::Separators(separators) => {
+                (from + 1..text.len() + 1).rfind(|&end| separators.end(&text[..end]))
+            }
+            Ends::Rows(quotes) => {
+                quotes.last_end(&text[from..], quotes.survey(&text[from..])).map(|end| from + end)
+            }
+        }
+    }
+
+    /// Why a source may not end here, with `record` as its last, if it may not.
+    pub fn unfinished(self, record: &[u8]) -> Option<String> {
+        matches!(self, Ends::Rows(quotes) if quotes.is_inside()).then(|| unclosed_quote(record))
+    }
+
+    /// Why `record`, which has been scanned past `max_record`, is refused.
+    pub fn too_long(self, record: &[u8], max_record: usize) -> String {
+        let (limit, shown) = (Size(max_record as u64), excerpt(record));
+        let what = match self {
+            Ends::Rows(quotes) if quotes.is_inside() => {
+                return format!(
+                    "a quote in this row is not closed within {limit}: {shown}; close or remove it, or, if \
+                     the cell is that long, raise --max-key or -m"
+                );
+            }
+            Ends::Rows(_) => "row",
+            Ends::Terminator(_) => "record",
+            Ends::Separators(_) => "token",
+        };
+        format!("this {what} is longer than {limit}: {shown}; raise --max-key or -m to allow it")
+    }
+}
+
+/// The cause for a CSV row that starts with `row` and has a quote that is never closed.
+pub(crate) fn unclosed_quote(row: &[u8]) -> String {
+    format!("a quote in this row is never closed: {}; close or remove it", excerpt(row))
+}

@@ -1,0 +1,290 @@
+//! One reading of all sources, shared out among threads.
+//!
+//! A reader with nothing to read lends its buffer and waits. Whoever is reading a stream then hands
+//! over each piece and carries on in a lent buffer, so a decoder that is the bottleneck never pauses
+//! and stays on its core. There are never more buffers than readers, and no lock is held over a read.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use rustix::process::{Resource, getrlimit};
+
+use super::chunk::{CHUNK_PADDING, Chunk, Header, Position};
+use super::source::Access;
+use super::stream::Stream;
+use super::window::Windows;
+use super::{Input, Reading, lock};
+use crate::budget::Buffer;
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+
+/// A chunk's place in a buffer, and what is known of it.
+pub(super) struct Piece {
+    pub text: Range<usize>,
+    pub start: Position,
+    pub mid_record: bool,
+    pub header: Option<Arc<Header>>,
+    /// The progress that it stands for.
+    pub stored_bytes: u64,
+}
+
+/// A piece with its rank and the buffer that holds it.
+struct Filled {
+    buffer: Buffer<u8>,
+    piece: Piece,
+    rank: u64,
+}
+
+/// One reading of all sources. Each record is in exactly one chunk of one of its readers.
+pub(crate) struct Pass<'a> {
+    input: &'a Input,
+    reading: Reading,
+    progress: Progress,
+    is_ordered: bool,
+    max_open: usize,
+    schedule: Mutex<Schedule<'a>>,
+    /// Signalled when a waiting reader may have something to do.
+    changed: Condvar,
+    stopped: Arc<AtomicBool>,
+    stored_bytes: AtomicU64,
+}
+
+#[derive(Default)]
+struct Schedule<'a> {
+    next_source: usize,
+    next_rank: u64,
+    /// The plain file that is being shared out, and its windows that no reader has taken.
+    current: Option<(Arc<Windows<'a>>, Range<u64>)>,
+    /// Sources that are open, and how many of them are streams.
+    open: usize,
+    open_streams: usize,
+    /// Open streams that no reader is reading.
+    idle: Vec<Box<Stream<'a>>>,
+    /// Between them, these two hold one buffer for each waiting reader.
+    lent: Vec<Buffer<u8>>,
+    handed_over: VecDeque<Filled>,
+}
+
+enum Task<'a> {
+    Window { file: Arc<Windows<'a>>, index: u64, rank: u64 },
+    Open(usize),
+    Continue(Box<Stream<'a>>),
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(input: &'a Input, reading: Reading, progress: Progress) -> Self {
+        // Most descriptors are left to temporary files and to the program around this one.
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        Pass {
+            input,
+            reading,
+            progress,
+            is_ordered: false,
+            max_open: (descriptors / 6).clamp(1, 1024) as usize,
+            schedule: Mutex::default(),
+            changed: Condvar::new(),
+            stopped: Arc::default(),
+            stored_bytes: AtomicU64::new(0),
+        }
+    }
+
+    /// Makes [`Chunk::rank`] follow the input. Streams are then read one by one, and chunks may be empty.
+    pub fn ordered(self) -> Self {
+        Pass { is_ordered: true, ..self }
+    }
+
+    /// A reader for one thread.
+    pub fn reader(&self) -> Result<Reader<'_, 'a>> {
+        let buffer = Some(Buffer::zeroed(self.reading.buffer_len())?);
+        Ok(Reader { pass: self, buffer, last_source: 0, header: None })
+    }
+
+    /// Makes every reader end soon, as if the input had. An error from any reader does so too.
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+        self.wake_all(lock(&self.schedule));
+    }
+
+    /// The progress made by the chunks handed out so far.
+    pub fn stored_bytes_read(&self) -> u64 {
+        self.stored_bytes.load(Relaxed)
+    }
+
+    /// Gets the next piece, in `buffer` or in another that it is exchanged for.
+    fn fill(&self, mut buffer: Buffer<u8>, last_source: usize) -> Result<Option<Filled>> {
+        let mut schedule = lock(&self.schedule);
+        let task = loop {
+            if self.stopped.load(Relaxed) {
+                return Ok(None);
+            } else if let Some(task) = self.next_task(&mut schedule, last_source) {
+                break task;
+            } else if schedule.open_streams == 0 && schedule.next_source == self.input.entries.len() {
+                return Ok(None);
+            }
+            schedule.lent.push(buffer);
+            schedule = self.changed.wait(schedule).unwrap_or_else(PoisonError::into_inner);
+            if let Some(filled) = schedule.handed_over.pop_front() {
+                return Ok(Some(filled));
+            }
+            buffer = schedule.lent.pop().expect("each waiting reader has left a buffer");
+        };
+        drop(schedule);
+        match task {
+            Task::Window { file, index, rank } => {
+                let piece = file.cut(index, &mut buffer, &self.reading, &self.stopped)?;
+                if let Some(file) = Arc::into_inner(file) {
+                    file.close()?;
+                    let mut schedule = lock(&self.schedule);
+                    schedule.open -= 1;
+                    self.wake_all(schedule);
+                }
+                Ok(piece.map(|piece| Filled { buffer, piece, rank }))
+            }
+            Task::Open(source) => match Stream::open(self.input, source, &self.reading, &self.stopped) {
+                Ok(stream) => self.read_stream(Box::new(stream), buffer),
+                Err(error) => self.unless_stopped(error),
+            },
+            Task::Continue(stream) => self.read_stream(stream, buffer),
+        }
+    }
+
+    fn next_task(&self, schedule: &mut Schedule<'a>, last_source: usize) -> Option<Task<'a>> {
+        // A stream's window is still in the cache of the core that last read it.
+        let own = schedule.idle.iter().position(|stream| stream.source() == last_source);
+        if let Some(index) = own.or(schedule.idle.len().checked_sub(1)) {
+            return Some(Task::Continue(schedule.idle.swap_remove(index)));
+        }
+        let (file, mut windows) = match schedule.current.take() {
+            Some(current) => current,
+            None => {
+                let source = schedule.next_source;
+                let access = &self.input.entries.get(source)?.access;
+                let is_stream = !matches!(access, Access::Windows(..));
+                if schedule.open == self.max_open
+                    || (self.is_ordered && schedule.open_streams > 0)
+                    || (is_stream && schedule.open_streams >= self.reading.decoders.max(1))
+                {
+                    return None;
+                }
+                schedule.next_source += 1;
+                schedule.open += 1;
+                let Access::Windows(stored, share) = access else {
+                    schedule.open_streams += 1;
+                    return Some(Task::Open(source));
+                };
+                let file = Windows::new(self.input, source, stored, share);
+                let windows = 0..file.count(&self.reading);
+                (Arc::new(file), windows)
+            }
+        };
+        let index = windows.next()?;
+        if !windows.is_empty() {
+            schedule.current = Some((file.clone(), windows));
+        }
+        Some(Task::Window { file, index, rank: schedule.take_rank() })
+    }
+
+    /// Reads pieces for waiting readers as long as there are any, and then one for the caller.
+    fn read_stream(&self, mut stream: Box<Stream<'a>>, mut buffer: Buffer<u8>) -> Result<Option<Filled>> {
+        while !self.stopped.load(Relaxed) {
+            let piece = match stream.cut(&mut buffer, &self.reading) {
+                Ok(piece) => piece,
+                Err(error) => return self.unless_stopped(error),
+            };
+            // A finished stream gives up its decoder and descriptor before another may take their place.
+            let unfinished = Some(stream).filter(|stream| !stream.has_ended());
+            let mut schedule = lock(&self.schedule);
+            let filled = Filled { buffer, piece, rank: schedule.take_rank() };
+            let Some(unfinished) = unfinished else {
+                schedule.open -= 1;
+                schedule.open_streams -= 1;
+                self.wake_all(schedule);
+                return Ok(Some(filled));
+            };
+            let Some(lent) = schedule.lent.pop() else {
+                schedule.idle.push(unfinished);
+                return Ok(Some(filled));
+            };
+            schedule.handed_over.push_back(filled);
+            drop(schedule);
+            self.changed.notify_one();
+            (stream, buffer) = (unfinished, lent);
+        }
+        Ok(None)
+    }
+
+    /// Stopping a pass makes a wait for a pipe fail, which is no news.
+    fn unless_stopped(&self, error: Error) -> Result<Option<Filled>> {
+        if self.stopped.load(Relaxed) { Ok(None) } else { Err(error) }
+    }
+
+    fn wake_all(&self, schedule: MutexGuard<'_, Schedule<'a>>) {
+        let some_wait = !schedule.lent.is_empty();
+        drop(schedule);
+        if some_wait {
+            self.changed.notify_all();
+        }
+    }
+}
+
+impl Schedule<'_> {
+    fn take_rank(&mut self) -> u64 {
+        let next = self.next_rank + 1;
+        mem::replace(&mut self.next_rank, next)
+    }
+}
+
+/// One thread's share of a [`Pass`]. It holds at most [`Reading::memory_per_reader`] bytes.
+pub(crate) struct Reader<'p, 'a> {
+    pass: &'p Pass<'a>,
+    /// `None` once the pass has ended.
+    buffer: Option<Buffer<u8>>,
+    last_source: usize,
+    header: Option<Arc<Header>>,
+}
+
+impl Reader<'_, '_> {
+    /// The next chunk, or `None` when there is none left for this reader.
+    pub fn next(&mut self) -> Result<Option<Chunk<'_>>> {
+        let pass = self.pass;
+        let Some(Filled { buffer, piece, rank }) = self.next_piece().inspect_err(|_| pass.stop())? else {
+            return Ok(None);
+        };
+        self.header = piece.header;
+        let padded = &mut self.buffer.insert(buffer)[piece.text.start..piece.text.end + CHUNK_PADDING];
+        Ok(Some(Chunk {
+            padded,
+            start: piece.start,
+            rank,
+            mid_record: piece.mid_record,
+            header: self.header.as_deref(),
+        }))
+    }
+
+    fn next_piece(&mut self) -> Result<Option<Filled>> {
+        while let Some(buffer) = self.buffer.take()
+            && let Some(filled) = self.pass.fill(buffer, self.last_source)?
+        {
+            self.last_source = filled.piece.start.source;
+            self.pass.stored_bytes.fetch_add(filled.piece.stored_bytes, Relaxed);
+            self.pass.progress.advance(filled.piece.stored_bytes)?;
+            if self.pass.is_ordered || !filled.piece.text.is_empty() {
+                return Ok(Some(filled));
+            }
+            self.buffer = Some(filled.buffer);
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Reader<'_, '_> {
+    /// A reader that panics may be holding a stream that others wait for.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.pass.stop();
+        }
+    }
+}

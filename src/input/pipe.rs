@@ -1,0 +1,114 @@
+//! Sources that can be read only once: pipes, devices, and readers given to the library.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+/// How long a wait for a silent writer may keep a stopped pass from ending.
+const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+pub(super) struct Pipe {
+    origin: Origin,
+    /// The device and inode, where all readers of them draw on the same bytes.
+    identity: Option<(u64, u64)>,
+    /// Bytes that have been looked at but not yet read.
+    peeked: Cursor<Vec<u8>>,
+    stopped: Option<Arc<AtomicBool>>,
+}
+
+enum Origin {
+    Unopened(PathBuf),
+    Handle(File),
+    Reader(Box<dyn Read + Send>),
+    /// A terminal would take another read as a request for more.
+    Ended,
+}
+
+impl Pipe {
+    pub fn from_path(path: PathBuf, identity: Option<(u64, u64)>) -> Self {
+        Pipe::new(Origin::Unopened(path), identity)
+    }
+
+    pub fn from_handle(handle: File, identity: Option<(u64, u64)>) -> Self {
+        Pipe::new(Origin::Handle(enlarged(handle)), identity)
+    }
+
+    pub fn from_reader(reader: Box<dyn Read + Send>) -> Self {
+        Pipe::new(Origin::Reader(reader), None)
+    }
+
+    fn new(origin: Origin, identity: Option<(u64, u64)>) -> Self {
+        Pipe { origin, identity, peeked: Cursor::default(), stopped: None }
+    }
+
+    pub fn identity(&self) -> Option<(u64, u64)> {
+        self.identity
+    }
+
+    /// The first `len` bytes, or all if there are fewer. They will still be read.
+    pub fn peek(&mut self, len: usize) -> io::Result<&[u8]> {
+        let mut head = Vec::with_capacity(len);
+        self.take(len as u64).read_to_end(&mut head)?;
+        self.peeked = Cursor::new(head);
+        Ok(self.peeked.get_ref())
+    }
+
+    /// Makes a read fail, rather than wait on, once `stopped` is set.
+    pub fn until(self, stopped: Arc<AtomicBool>) -> Self {
+        Pipe { stopped: Some(stopped), ..self }
+    }
+
+    fn read_origin(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match &mut self.origin {
+                Origin::Ended => return Ok(0),
+                Origin::Reader(reader) => return reader.read(buffer),
+                Origin::Unopened(path) => {
+                    // Only Linux lets `poll` wait for a named pipe's first writer.
+                    let flags =
+                        if cfg!(target_os = "linux") { rustix::fs::OFlags::NONBLOCK.bits() } else { 0 };
+                    let handle = OpenOptions::new().read(true).custom_flags(flags as i32).open(path)?;
+                    self.origin = Origin::Handle(enlarged(handle));
+                }
+                Origin::Handle(handle) => {
+                    if self.stopped.as_ref().is_some_and(|stopped| stopped.load(Relaxed)) {
+                        return Err(io::Error::other("the pass has stopped"));
+                    }
+                    if poll(&mut [PollFd::new(handle, PollFlags::IN)], Some(&PATIENCE))? > 0 {
+                        match handle.read(buffer) {
+                            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                            result => return result,
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut len = self.peeked.read(buffer)?;
+        while len == 0 && !buffer.is_empty() && !matches!(self.origin, Origin::Ended) {
+            match self.read_origin(buffer) {
+                Ok(0) => self.origin = Origin::Ended,
+                Ok(read) => len = read,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(len)
+    }
+}
+
+/// Lets a pipe's writer run several chunks ahead. What is not a pipe, or may not grow, stays as it is.
+fn enlarged(handle: File) -> File {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(&handle, crate::budget::MIB);
+    handle
+}

@@ -1,0 +1,171 @@
+//! Cuts a source that must be read in sequence into chunks.
+
+use std::io::{self, ErrorKind, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use super::chunk::{Header, Position, line_end};
+use super::compression::{self, NeedsMemory};
+use super::ends::Ends;
+use super::lookahead::Bytes;
+use super::pass::Piece;
+use super::source::Access;
+use super::{Input, Reading, lock};
+use crate::budget::Size;
+use crate::error::{Error, Result};
+
+pub(super) struct Stream<'a> {
+    input: &'a Input,
+    text: Bytes<'a>,
+    /// Stored bytes read since the last piece.
+    stored_bytes: Arc<AtomicU64>,
+    header: Option<Arc<Header>>,
+    /// Text that was read after the last piece's end.
+    unfinished: Vec<u8>,
+    /// Where `unfinished` starts.
+    position: Position,
+    mid_record: bool,
+    has_ended: bool,
+}
+
+impl<'a> Stream<'a> {
+    pub fn open(
+        input: &'a Input,
+        source: usize,
+        reading: &Reading,
+        stopped: &Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let position = input.start_of(source);
+        let stored_bytes = Arc::new(AtomicU64::new(0));
+        let open = || {
+            let inner: Bytes<'a> = match &input.entries[source].access {
+                Access::Windows(file, _) | Access::Decoded(file) => Box::new(file.open()?),
+                Access::Once(pipe) => {
+                    let pipe =
+                        lock(pipe).take().ok_or_else(|| io::Error::other("it cannot be read twice"))?;
+                    Box::new(pipe.until(stopped.clone()))
+                }
+            };
+            let stored = Box::new(Metered { inner, bytes: stored_bytes.clone() });
+            input.decoding.decode(compression::decompress(stored, reading.decoder_memory)?)
+        };
+        let text = open().map_err(|error| failure(input, reading, position, error))?;
+        Ok(Stream {
+            input,
+            text,
+            stored_bytes,
+            header: None,
+            unfinished: Vec::new(),
+            position,
+            mid_record: false,
+            has_ended: false,
+        })
+    }
+
+    pub fn source(&self) -> usize {
+        self.position.source
+    }
+
+    /// Whether the last piece has been cut.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Reads the next piece into the start of `buffer`.
+    pub fn cut(&mut self, buffer: &mut [u8], reading: &Reading) -> Result<Piece> {
+        // A record that ends within this room is not too long.
+        let room = &mut buffer[..=reading.max_record];
+        let mut len = self.unfinished.len();
+        room[..len].copy_from_slice(&self.unfinished);
+        if let (Some(rule), None) = (&reading.boundary.header, &self.header) {
+            let (input, source) = (self.input, self.source());
+            let (header, read) =
+                input.read_header(source, &**rule, room, |room, len| self.fill(room, len, reading))?;
+            self.position = self.position.after(&room[..header.len], line_end(Some(&header)));
+            room.copy_within(header.len..read, 0);
+            len = read - header.len;
+            self.header = Some(Arc::new(header));
+        }
+
+        let mut ends = Ends::new(&reading.boundary, self.header.as_deref());
+        let line_end = line_end(self.header.as_deref());
+        let mut scanned = 0;
+        let end = loop {
+            let wanted = (len + reading.step(len)).min(room.len());
+            len = self.fill(&mut room[..wanted], len, reading)?;
+            let last = ends.last(&room[..len], scanned);
+            if self.has_ended {
+                let (whole, rest) = room[..len].split_at(last.unwrap_or(0));
+                match ends.unfinished(rest) {
+                    Some(cause) => {
+                        return Err(self.input.refusal(self.position.after(whole, line_end), cause));
+                    }
+                    None => break len,
+                }
+            } else if let Some(last) = last {
+                break last;
+            } else if len == room.len() {
+                return Err(self.input.refusal(self.position, ends.too_long(room, reading.max_record)));
+            }
+            scanned = len;
+        };
+
+        self.unfinished.clear();
+        self.unfinished.reserve_exact(len - end);
+        self.unfinished.extend_from_slice(&room[end..len]);
+        let (start, mid_record) = (self.position, self.mid_record);
+        self.mid_record = room[..end].last().is_some_and(|&byte| reading.boundary.is_mid_record(byte));
+        self.position = start.after(&room[..end], line_end);
+        Ok(Piece {
+            text: 0..end,
+            start,
+            mid_record,
+            header: self.header.clone(),
+            stored_bytes: self.stored_bytes.swap(0, Relaxed),
+        })
+    }
+
+    /// Fills `room` from `len` on, unless the text ends first, and returns how far it is filled.
+    fn fill(&mut self, room: &mut [u8], mut len: usize, reading: &Reading) -> Result<usize> {
+        while len < room.len() && !self.has_ended {
+            match self.text.read(&mut room[len..]) {
+                Ok(0) => self.has_ended = true,
+                Ok(read) => len += read,
+                Err(error) => {
+                    let position = self.position.after(&room[..len], line_end(self.header.as_deref()));
+                    return Err(failure(self.input, reading, position, error));
+                }
+            }
+        }
+        Ok(len)
+    }
+}
+
+fn failure(input: &Input, reading: &Reading, position: Position, error: io::Error) -> Error {
+    let name = &input.entries[position.source].name;
+    match error.downcast::<NeedsMemory>() {
+        Ok(NeedsMemory(needed)) => Error::Memory(format!(
+            "{}: decompressing from here on takes {}, and the memory ceiling leaves {} for it; raise -m, or \
+             decompress it first",
+            input.place(position),
+            Size(needed as u64),
+            Size(reading.decoder_memory as u64),
+        )),
+        Err(error) if error.kind() == ErrorKind::InvalidData => input.refusal(position, error.to_string()),
+        Err(error) => Error::io(format_args!("read {name}"))(error),
+    }
+}
+
+/// Counts the bytes that are read through it.
+struct Metered<'a> {
+    inner: Bytes<'a>,
+    bytes: Arc<AtomicU64>,
+}
+
+impl Read for Metered<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.inner.read(buffer)?;
+        self.bytes.fetch_add(len as u64, Relaxed);
+        Ok(len)
+    }
+}
