@@ -2,6 +2,7 @@
 
 mod budget;
 mod error;
+pub mod generate;
 mod input;
 mod key;
 mod output_file;

@@ -1,5 +1,6 @@
 //! The command line: what was typed becomes a plan for the library.
 
+mod generate;
 mod manual;
 mod progress;
 mod terminal;
@@ -29,6 +30,7 @@ struct Cli {
 // Each variant takes its help from its `Args`.
 #[derive(Subcommand)]
 enum Command {
+    Generate(generate::GenerateArgs),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
 }
@@ -36,6 +38,7 @@ enum Command {
 /// Runs the subcommand that the process's arguments name.
 pub fn run() -> Result<()> {
     match Cli::parse().command {
+        Command::Generate(args) => args.run(),
         Command::Completions(args) => args.run(Cli::command()),
         Command::Man(args) => args.run(Cli::command()),
     }

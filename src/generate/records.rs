@@ -1,0 +1,105 @@
+//! Each dataset's records as text. The web's two datasets have a file of their own.
+
+use std::ops::Range;
+
+use super::random::{Random, scatter};
+use super::{Dataset, web};
+
+const ZIPF_ADDRESSES: u32 = 1 << 28;
+const AGES_PER_LINE: u64 = 1_000_000;
+const WORDS_PER_LINE: u64 = 1_000;
+
+impl Dataset {
+    /// Blocks are whole lines. Changing a figure here changes the data.
+    pub(super) fn records_per_block(self) -> u64 {
+        match self {
+            Dataset::Ips | Dataset::IpsZipf => 1 << 16,
+            Dataset::Ages => AGES_PER_LINE,
+            Dataset::Words => 100 * WORDS_PER_LINE,
+            Dataset::Urls => 1 << 14,
+            Dataset::Log => 1 << 12,
+        }
+    }
+
+    /// Appends the records with these numbers, as whole lines.
+    pub(super) fn append(self, random: &mut Random, records: Range<u64>, text: &mut Vec<u8>) {
+        let count = records.end - records.start;
+        match self {
+            Dataset::Ips => records.for_each(|_| address(random.next() as u32, b'\n', text)),
+            Dataset::IpsZipf => {
+                records.for_each(|_| address(scatter(random.zipf(ZIPF_ADDRESSES)), b'\n', text));
+            }
+            Dataset::Ages => ages(random, count, text),
+            Dataset::Words => words(random, count, text),
+            Dataset::Urls => records.for_each(|_| web::url_line(random, text)),
+            Dataset::Log => web::log_lines(random, records, text),
+        }
+    }
+}
+
+/// Each octet's digits and a dot, padded to four bytes, and the length without padding.
+const OCTETS: [([u8; 4], u8); 256] = {
+    let mut table = [([0; 4], 0); 256];
+    let mut n = 0;
+    while n < 256 {
+        let (hundreds, tens, ones) = (b'0' + n as u8 / 100, b'0' + n as u8 / 10 % 10, b'0' + n as u8 % 10);
+        table[n] = match n {
+            0..10 => ([ones, b'.', 0, 0], 2),
+            10..100 => ([tens, ones, b'.', 0], 3),
+            _ => ([hundreds, tens, ones, b'.'], 4),
+        };
+        n += 1;
+    }
+    table
+};
+
+/// Appends a dotted address and `end`. Fixed-size copies leave no branch on an octet's length.
+pub(super) fn address(value: u32, end: u8, text: &mut Vec<u8>) {
+    let start = text.len();
+    text.extend_from_slice(&[0; 16]);
+    let (room, mut used) = (&mut text[start..], 0);
+    for octet in value.to_be_bytes() {
+        let (digits, length) = OCTETS[usize::from(octet)];
+        room[used..used + 4].copy_from_slice(&digits);
+        used += usize::from(length);
+    }
+    room[used - 1] = end;
+    text.truncate(start + used);
+}
+
+/// One line of ages, which is at most a block.
+fn ages(random: &mut Random, count: u64, text: &mut Vec<u8>) {
+    for _ in 0..count {
+        let age = 18 + random.below(53) as u8;
+        text.extend_from_slice(&[b'0' + age / 10, b'0' + age % 10, b',']);
+    }
+    if count > 0 {
+        text.push(b'\n');
+    }
+}
+
+fn words(random: &mut Random, count: u64, text: &mut Vec<u8>) {
+    for number in 1..=count {
+        let word = random.below(5u32.pow(5));
+        let [a, b, c, d, e] = [625, 125, 25, 5, 1].map(|place| b'a' + (word / place % 5) as u8);
+        let end = if number % WORDS_PER_LINE == 0 || number == count { b'\n' } else { b' ' };
+        text.extend_from_slice(&[a, b, c, d, e, end]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    #[test]
+    fn every_octet_prints_as_the_standard_library_prints_it() {
+        for octet in 0..=255 {
+            let expected = Ipv4Addr::new(octet, 255 - octet, 7, octet);
+            let mut text = b">".to_vec();
+            address(expected.to_bits(), b'\n', &mut text);
+            assert_eq!(String::from_utf8(text).unwrap(), format!(">{expected}\n"));
+        }
+    }
+}
