@@ -8,6 +8,7 @@ mod key;
 mod output_file;
 mod plan;
 mod progress;
+mod report;
 mod simd;
 
 pub use budget::{MemoryUse, Size};

@@ -1,0 +1,237 @@
+//! Rows as text, in each output format.
+//!
+//! Everything here writes any row correctly. [`plain`] writes the common ones much faster, and hands
+//! back the rest. A row costs no more memory than a copy of one column, however long its key.
+
+mod escape;
+mod numbers;
+mod plain;
+mod sink;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write};
+
+use base64::engine::general_purpose::STANDARD;
+use base64::write::EncoderWriter;
+
+use self::numbers::{Percent, put_integer, put_ip, put_right_aligned};
+use self::plain::Plain;
+use self::sink::Sink;
+use self::table::Table;
+use crate::error::{Error, Result};
+use crate::key::columns::Value;
+use crate::key::{KeyType, RawKey, Rows, ValueType};
+use crate::plan::{Format, KeySpec, Layout, Style};
+
+/// Prints the rows of one report.
+pub(crate) struct Printer {
+    style: Style,
+    key_type: KeyType,
+    /// What ends a `tsv` or `uniq` row.
+    terminator: u8,
+    /// Keys were unquoted on the way in, so they may hold what separates `tsv` columns and rows.
+    backslashes: bool,
+    counted: u64,
+    table: Table,
+    plain: Option<Plain>,
+}
+
+/// A row's count, and the sum of the counts down to and including it.
+#[derive(Clone, Copy)]
+struct Tally {
+    count: u64,
+    running: u64,
+}
+
+impl Tally {
+    #[inline(always)]
+    fn next(&mut self, count: u64) -> Tally {
+        // `--key` may name a key twice, so even a total that fits can be passed.
+        *self = Tally { count, running: self.running.saturating_add(count) };
+        *self
+    }
+}
+
+impl Printer {
+    /// How many leading rows a table measures. It ignores any more, so that its bytes do not depend
+    /// on how many were at hand.
+    pub const LEADING_ROWS: usize = 1000;
+
+    pub fn new(style: Style, key_type: &KeyType, spec: &KeySpec) -> Result<Printer> {
+        if style.verbatim && style.format != Format::Csv {
+            return Err(Error::Usage(
+                "--verbatim is about CSV output; add --format csv, or leave it out".into(),
+            ));
+        }
+        let mut printer = Printer {
+            style,
+            key_type: key_type.clone(),
+            terminator: if spec.nul_terminated { 0 } else { b'\n' },
+            backslashes: matches!(spec.layout, Layout::Csv { .. } | Layout::Json),
+            counted: 0,
+            table: Table::default(),
+            plain: None,
+        };
+        printer.plain = Plain::new(&printer);
+        Ok(printer)
+    }
+
+    /// Writes the header, if the format has one. `counted` is what shares are shares of, and `first`
+    /// holds the first [`LEADING_ROWS`](Self::LEADING_ROWS) rows, or all if there are fewer.
+    pub fn begin(&mut self, counted: u64, first: &[Rows], out: &mut dyn Write) -> io::Result<()> {
+        self.counted = counted;
+        Sink::with(out, |sink| match self.style.format {
+            Format::Table => {
+                let first = first.iter().flat_map(|rows| rows.iter()).take(Self::LEADING_ROWS);
+                self.table = Table::measure(self.style, &self.key_type, counted, first);
+                self.table.header(&self.key_type, sink)
+            }
+            Format::Csv => {
+                let names = self.key_type.columns.iter().map(|name| Value::Text(name.as_bytes().into()));
+                self.columns(names, sink)?;
+                sink.put(if self.style.percent { b",count,percent,running_percent\n" } else { b",count\n" })
+            }
+            Format::Tsv | Format::Uniq | Format::Jsonl => Ok(()),
+        })
+    }
+
+    /// Writes `rows`, above which the report's counts add up to `counted_before`.
+    pub fn render(&self, rows: Rows, counted_before: u64, out: &mut dyn Write) -> io::Result<()> {
+        let mut tally = Tally { count: 0, running: counted_before };
+        Sink::with(out, |sink| match &self.plain {
+            Some(plain) if plain.suits(rows) => plain.render(self, rows, tally, sink),
+            _ => rows.iter().try_for_each(|(key, count)| self.row(key, tally.next(count), sink)),
+        })
+    }
+
+    fn row(&self, key: RawKey, tally: Tally, sink: &mut Sink) -> io::Result<()> {
+        if self.style.format == Format::Table {
+            return self.table.row(self.key_type.values(key), tally, sink);
+        }
+        self.before_key(tally, sink)?;
+        match self.style.format {
+            Format::Jsonl => self.json_key(key, sink)?,
+            _ => self.columns(self.key_type.values(key), sink)?,
+        }
+        self.after_key(tally, sink)
+    }
+
+    fn before_key(&self, tally: Tally, sink: &mut Sink) -> io::Result<()> {
+        match self.style.format {
+            Format::Tsv => {
+                put_integer(tally.count, sink)?;
+                self.shares(tally, [b"\t", b"\t"], sink)?;
+                sink.put(b"\t")
+            }
+            Format::Uniq => {
+                put_right_aligned(itoa::Buffer::new().format(tally.count).as_bytes(), 7, sink)?;
+                if self.style.percent {
+                    Percent::of(tally.count, self.counted).put_aligned(8, sink)?;
+                    Percent::of(tally.running, self.counted).put_aligned(8, sink)?;
+                }
+                sink.put(b" ")
+            }
+            Format::Csv | Format::Jsonl | Format::Table => Ok(()),
+        }
+    }
+
+    fn after_key(&self, tally: Tally, sink: &mut Sink) -> io::Result<()> {
+        match self.style.format {
+            Format::Csv => {
+                sink.put(b",")?;
+                put_integer(tally.count, sink)?;
+                self.shares(tally, [b",", b","], sink)?;
+                sink.put(b"\n")
+            }
+            Format::Jsonl => {
+                sink.put(br#","count":"#)?;
+                put_integer(tally.count, sink)?;
+                self.shares(tally, [br#","percent":"#, br#","running_percent":"#], sink)?;
+                sink.put(b"}\n")
+            }
+            Format::Tsv | Format::Uniq | Format::Table => sink.put(&[self.terminator]),
+        }
+    }
+
+    /// The share and the running share, if they are wanted, each after its lead-in.
+    #[inline(always)]
+    fn shares(&self, tally: Tally, lead_ins: [&[u8]; 2], sink: &mut Sink) -> io::Result<()> {
+        if self.style.percent {
+            for (lead_in, part) in lead_ins.into_iter().zip([tally.count, tally.running]) {
+                sink.put(lead_in)?;
+                Percent::of(part, self.counted).put(sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn separator(&self) -> &'static [u8] {
+        if matches!(self.style.format, Format::Csv | Format::Jsonl) { b"," } else { b"\t" }
+    }
+
+    /// What stands around a column that needs no escaping.
+    fn quote(&self) -> &'static [u8] {
+        if self.style.format == Format::Jsonl && self.key_type.values != ValueType::Int { b"\"" } else { b"" }
+    }
+
+    /// What stands around all the columns of a key that is UTF-8.
+    fn brackets(&self) -> [&'static [u8]; 2] {
+        match (self.style.format, self.key_type.columns.len()) {
+            (Format::Jsonl, 1) => [br#"{"key":"#, b""],
+            (Format::Jsonl, _) => [br#"{"key":["#, b"]"],
+            _ => [b"", b""],
+        }
+    }
+
+    fn columns<'k>(&self, values: impl Iterator<Item = Value<'k>>, sink: &mut Sink) -> io::Result<()> {
+        for (index, value) in values.enumerate() {
+            if index > 0 {
+                sink.put(self.separator())?;
+            }
+            match value {
+                Value::Text(text) => self.text(&text, sink)?,
+                Value::Int(int) => put_integer(int, sink)?,
+                Value::Ip(ip) => {
+                    sink.put(self.quote())?;
+                    put_ip(ip, sink)?;
+                    sink.put(self.quote())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn text(&self, text: &[u8], sink: &mut Sink) -> io::Result<()> {
+        let Style { format, verbatim, terminal, .. } = self.style;
+        match format {
+            Format::Csv => escape::csv(text, !verbatim, terminal, sink),
+            Format::Jsonl => escape::json(&String::from_utf8_lossy(text), terminal, sink),
+            _ if self.backslashes => escape::backslashes(text, self.terminator, terminal, sink),
+            _ => escape::verbatim(text, terminal, sink),
+        }
+    }
+
+    /// JSON holds only Unicode, so if any column is not UTF-8, all of them go in `key_base64`.
+    fn json_key(&self, key: RawKey, sink: &mut Sink) -> io::Result<()> {
+        let [open, close] = self.brackets();
+        let is_binary = |value| matches!(value, Value::Text(text) if str::from_utf8(&text).is_err());
+        if !self.key_type.values(key).any(is_binary) {
+            sink.put(open)?;
+            self.columns(self.key_type.values(key), sink)?;
+            return sink.put(close);
+        }
+        sink.put(if close.is_empty() { br#"{"key_base64":"# } else { br#"{"key_base64":["# })?;
+        for (index, value) in self.key_type.values(key).enumerate() {
+            sink.put(if index == 0 { b"\"" } else { b",\"" })?;
+            if let Value::Text(text) = value {
+                let mut encoder = EncoderWriter::new(&mut *sink, &STANDARD);
+                encoder.write_all(&text)?;
+                encoder.finish()?;
+            }
+            sink.put(b"\"")?;
+        }
+        sink.put(close)
+    }
+}

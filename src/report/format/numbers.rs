@@ -1,0 +1,136 @@
+//! Integers, addresses and percentages as text, many times faster than through `Display`.
+
+use std::io;
+use std::net::{IpAddr, Ipv6Addr};
+
+use super::sink::Sink;
+
+/// Each octet's digits and a dot, and the length of that.
+const OCTETS: [([u8; 4], u8); 256] = {
+    let mut octets = [([0; 4], 0); 256];
+    let mut octet = 0;
+    while octet < 256 {
+        let [hundreds, tens, ones] = [digit(octet / 100), digit(octet / 10), digit(octet)];
+        octets[octet] = match octet {
+            0..10 => ([ones, b'.', 0, 0], 2),
+            10..100 => ([tens, ones, b'.', 0], 3),
+            _ => ([hundreds, tens, ones, b'.'], 4),
+        };
+        octet += 1;
+    }
+    octets
+};
+
+const fn digit(number: usize) -> u8 {
+    b'0' + (number % 10) as u8
+}
+
+/// Room for the text of any number or IPv4 address.
+pub(super) type NumberRoom = [u8; 24];
+
+/// Writes an address at the start of `room`, and returns its length.
+#[inline(always)]
+pub(super) fn write_ipv4(bits: u32, room: &mut NumberRoom) -> usize {
+    let mut end = 0;
+    for octet in bits.to_be_bytes() {
+        let (text, len) = OCTETS[usize::from(octet)];
+        // `end` is at most 12; the mask spares a bounds check.
+        room[end & 15..][..4].copy_from_slice(&text);
+        end += usize::from(len);
+    }
+    end - 1
+}
+
+/// Writes an integer at the start of `room`, and returns its length.
+#[inline(always)]
+pub(super) fn write_integer(integer: impl itoa::Integer, room: &mut NumberRoom) -> usize {
+    let mut digits = itoa::Buffer::new();
+    let digits = digits.format(integer).as_bytes();
+    room[..digits.len()].copy_from_slice(digits);
+    digits.len()
+}
+
+#[inline]
+pub(super) fn put_integer(integer: impl itoa::Integer, sink: &mut Sink) -> io::Result<()> {
+    sink.put_within(|room| write_integer(integer, room))
+}
+
+pub(super) fn put_ip(ip: IpAddr, sink: &mut Sink) -> io::Result<()> {
+    match ip {
+        IpAddr::V4(ip) => sink.put_within(|room| write_ipv4(ip.to_bits(), room)),
+        IpAddr::V6(ip) => sink.put_within(|room| write_ipv6(ip, room)),
+    }
+}
+
+/// As RFC 5952 has it: lower case, no leading zeros, and `::` for the first longest run of two or
+/// more zero groups.
+fn write_ipv6(ip: Ipv6Addr, room: &mut [u8; 48]) -> usize {
+    let groups = ip.segments();
+    let (mut gap, mut run) = (0..0, 0);
+    for (index, &group) in groups.iter().enumerate() {
+        run = if group == 0 { run + 1 } else { 0 };
+        if run > gap.len().max(1) {
+            gap = index + 1 - run..index + 1;
+        }
+    }
+    let mut end = 0;
+    for (index, &group) in groups.iter().enumerate() {
+        if !gap.contains(&index) {
+            let zeros = (group | 1).leading_zeros() / 4;
+            let hex = [12, 8, 4, 0]
+                .map(|shift| b"0123456789abcdef"[usize::from(group << (4 * zeros) >> shift & 15)]);
+            room[end..end + 4].copy_from_slice(&hex);
+            end += 4 - zeros as usize;
+            room[end] = b':';
+            end += usize::from(index < 7);
+        } else if index == gap.start {
+            room[end..end + 2].copy_from_slice(b"::");
+            end += if index == 0 { 2 } else { 1 };
+        }
+    }
+    end
+}
+
+pub(super) fn put_right_aligned(text: &[u8], width: usize, sink: &mut Sink) -> io::Result<()> {
+    sink.put_spaces(width.saturating_sub(text.len()))?;
+    sink.put(text)
+}
+
+/// A share in hundredths of a percent. Integer arithmetic makes it the same on every machine.
+#[derive(Clone, Copy)]
+pub(super) struct Percent(u64);
+
+impl Percent {
+    /// Rounds half up. A share of nothing is 0.
+    pub fn of(part: u64, whole: u64) -> Self {
+        let scaled = u128::from(part) * 10_000 + u128::from(whole / 2);
+        Percent(scaled.checked_div(whole.into()).unwrap_or(0) as u64)
+    }
+
+    fn write(self, room: &mut NumberRoom) -> usize {
+        let (whole, hundredths) = (self.0 / 100, (self.0 % 100) as usize);
+        let point = match u8::try_from(whole) {
+            Ok(whole) => {
+                let (text, len) = OCTETS[usize::from(whole)];
+                room[..4].copy_from_slice(&text);
+                usize::from(len) - 1
+            }
+            Err(_) => write_integer(whole, room),
+        };
+        room[point..point + 3].copy_from_slice(&[b'.', digit(hundredths / 10), digit(hundredths)]);
+        point + 3
+    }
+
+    /// For programs: `12.50`.
+    pub fn put(self, sink: &mut Sink) -> io::Result<()> {
+        sink.put_within(|room| self.write(room))
+    }
+
+    /// For people: `12.50%`, at the right of `width` columns.
+    pub fn put_aligned(self, width: usize, sink: &mut Sink) -> io::Result<()> {
+        let mut room = NumberRoom::default();
+        let len = self.write(&mut room);
+        room[len] = b'%';
+        put_right_aligned(&room[..=len], width, sink)
+    }
+}
