@@ -2,6 +2,7 @@
 
 mod budget;
 mod error;
+mod extract;
 pub mod generate;
 mod input;
 mod key;

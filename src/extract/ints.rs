@@ -1,0 +1,200 @@
+//! Pieces to integers, and fields to weights.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+
+use super::hints;
+use super::scan::{BLOCK, ByteSet, between, load, low_bits};
+use super::split::{SPACES, Separators, Split};
+use super::stage::{Numbers, Output, Pieces, Stage, span};
+use super::text::trim;
+use crate::budget::KIB;
+use crate::error::Result;
+use crate::key::{Keys, Span};
+
+/// Where a whole line is cut into integers.
+pub(super) fn separators(terminator: u8) -> Separators {
+    Separators::new(SPACES.chars().chain([',', ';', char::from(terminator)]))
+}
+
+/// The value of the `len` digits at `at`, from 1 to 8 of them, all in one word.
+#[inline(always)]
+fn eight_digits(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+    let word = u64::from_le_bytes(*bytes[at..].first_chunk()?);
+    let digits = (word ^ (EACH * 0x30)) << (64 - 8 * len);
+    if (digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xf0) != 0 {
+        return None;
+    }
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}
+
+/// The value of `bytes[start..end]` if it is 1 to 19 digits.
+#[inline(always)]
+fn digits(bytes: &[u8], start: usize, end: usize) -> Option<u64> {
+    const EIGHT: u64 = 100_000_000;
+    Some(match end.wrapping_sub(start) {
+        len @ 1..=8 => eight_digits(bytes, start, len)?,
+        len @ 9..=16 => eight_digits(bytes, start, len - 8)? * EIGHT + eight_digits(bytes, end - 8, 8)?,
+        len @ 17..=19 => {
+            let high = eight_digits(bytes, start, len - 16)? * EIGHT + eight_digits(bytes, end - 16, 8)?;
+            high * EIGHT + eight_digits(bytes, end - 8, 8)?
+        }
+        _ => return None,
+    })
+}
+
+/// Reads the usual form of an integer: digits, perhaps after a minus.
+#[inline(always)]
+fn parse_quickly(bytes: &[u8], piece: Span) -> Option<i64> {
+    let start = piece.start as usize;
+    let negative = bytes[start] == b'-';
+    let magnitude = i64::try_from(digits(bytes, start + usize::from(negative), piece.end as usize)?).ok()?;
+    Some(std::hint::select_unpredictable(negative, -magnitude, magnitude))
+}
+
+/// Reads any integer, with white space around it.
+pub(super) fn parse(bytes: &[u8], piece: Span) -> Option<i64> {
+    let piece = trim(bytes, piece);
+    parse_quickly(bytes, piece).or_else(|| str::from_utf8(piece.of(bytes)).ok()?.parse().ok())
+}
+
+/// Reads a weight: a whole number that is not negative, or nothing, which is 0.
+#[inline(always)]
+pub(super) fn parse_weight(bytes: &[u8], field: Span, dash_is_zero: bool) -> Option<u64> {
+    digits(bytes, field.start as usize, field.end as usize).or_else(|| {
+        let text = str::from_utf8(field.of(bytes)).ok()?.trim();
+        match text.split_once('.') {
+            _ if text.is_empty() || (dash_is_zero && text == "-") => Some(0),
+            Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole.parse().ok(),
+            _ => text.parse().ok(),
+        }
+    })
+}
+
+/// Each piece is one integer.
+pub(super) struct Ints {
+    level: Level,
+    numbers: Numbers,
+}
+
+impl Ints {
+    pub fn new(level: Level) -> Self {
+        Ints { level, numbers: Numbers::default() }
+    }
+}
+
+impl Stage for Ints {
+    fn take(&mut self, Pieces { bytes, spans, weights }: Pieces, out: &mut Output) -> Result<()> {
+        // No vector is used, but the higher levels bring quicker shifts.
+        dispatch!(self.level, _ => self.numbers.read_quickly(spans, #[inline(always)] |piece| parse_quickly(bytes, piece)));
+        self.numbers.finish(weights, out, |row, out| {
+            let number = parse(bytes, spans[row]);
+            if number.is_none() {
+                out.notes.skip(spans[row].start, || hints::no_integer(spans[row].of(bytes)));
+            }
+            Ok(number)
+        })
+    }
+}
+
+/// Counters for integers of up to three digits, as indexed in [`IntStream::count_small`].
+const SMALL_SLOTS: usize = 1 << 12;
+
+/// Whole chunks of separated integers, with no weights.
+///
+/// Stretches of small integers are counted here, in an array, and sent on as one weighted key for
+/// each value. Everything else is split and parsed one by one.
+pub(super) struct IntStream {
+    level: Level,
+    separators: ByteSet,
+    counts: Box<[u32; SMALL_SLOTS]>,
+    values: Vec<i64>,
+    weights: Vec<u64>,
+    one_by_one: Split<'static>,
+}
+
+impl IntStream {
+    pub fn new(level: Level, separators: Separators) -> Self {
+        IntStream {
+            level,
+            separators: separators.ascii,
+            counts: Box::new([0; SMALL_SLOTS]),
+            values: Vec::new(),
+            weights: Vec::new(),
+            one_by_one: Split::new(level, separators, Box::new(Ints::new(level))),
+        }
+    }
+
+    /// Counts from `at`, which is not inside a piece, for as long as there are only small integers.
+    /// Returns where it stopped, which is not inside a piece either.
+    #[inline(always)]
+    fn count_small<S: Simd>(&mut self, simd: S, bytes: &[u8], mut at: usize, end: usize) -> usize {
+        // An integer that starts in the first STEP bytes of a block has its separator in the block.
+        const STEP: usize = BLOCK - 3;
+        let (separators, counts, zero) = (self.separators, &mut *self.counts, u8x64::splat(simd, 0));
+        let mut open = 0;
+        while at + BLOCK <= end {
+            let text = &bytes[at..at + BLOCK + 2];
+            let block = load(simd, text, 0);
+            let digits = between(block, b'0', b'9').to_bitmask();
+            let pairs = digits & digits >> 1;
+            if separators.others(simd, block) != digits || pairs & pairs >> 2 != 0 {
+                break;
+            }
+            // For an integer at each position: its first two digits, and one more than its third.
+            let (first, second, third) =
+                (block - b'0', load(simd, text, 1) - b'0', load(simd, text, 2) - b'0');
+            let twice = first + first;
+            let eightfold = (twice + twice) + (twice + twice);
+            let low = second.simd_le(9).select(eightfold + twice + second, first);
+            let high = second.max(third).simd_le(9).select(third + 1, zero);
+            let (front, back) = low.interleave(high);
+            let slots = [front.to_array(), back.to_array()];
+            let slots: [u16; BLOCK] = bytemuck::cast(slots);
+
+            let mut starts = digits & !(digits << 1 | open) & low_bits(STEP);
+            while starts != 0 {
+                counts[usize::from(u16::from_le(slots[starts.trailing_zeros() as usize])) % SMALL_SLOTS] += 1;
+                starts &= starts - 1;
+            }
+            open = digits >> (STEP - 1) & 1;
+            at += STEP;
+        }
+        if open == 0 {
+            at
+        } else {
+            at + bytes[at..end].iter().take_while(|byte| byte.is_ascii_digit()).count()
+        }
+    }
+
+    fn send_counts(&mut self, out: &mut Output) -> Result<()> {
+        self.values.clear();
+        self.weights.clear();
+        for (high, counts) in (0..=10).zip(self.counts.chunks_mut(256)) {
+            for (low, count) in (0..100).zip(counts).filter(|(_, count)| **count != 0) {
+                self.values.push(if high == 0 { low } else { low * 10 + high - 1 });
+                self.weights.push(std::mem::take(count).into());
+            }
+        }
+        out.send(Keys::Numbers(&self.values), Some(&self.weights))
+    }
+}
+
+impl Stage for IntStream {
+    fn take(&mut self, Pieces { bytes, spans, .. }: Pieces, out: &mut Output) -> Result<()> {
+        /// How much goes one by one before small integers are tried again.
+        const STRETCH: usize = 8 * KIB;
+        for piece in spans {
+            let (mut at, end) = (piece.start as usize, piece.end as usize);
+            while at < end {
+                let start = dispatch!(self.level, simd => self.count_small(simd, bytes, at, end));
+                at = (start + STRETCH..end).find(|&at| self.separators.contains(bytes[at])).unwrap_or(end);
+                self.one_by_one.take(Pieces::new(bytes, &[span(start, at)], &[]), out)?;
+            }
+        }
+        self.send_counts(out)
+    }
+}

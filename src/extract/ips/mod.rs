@@ -1,0 +1,50 @@
+//! Pieces to addresses. An IPv4 address is a number, and an IPv6 address a text of 16 bytes.
+
+mod find;
+mod parse;
+
+use std::net::IpAddr;
+
+use fearless_simd::{Level, dispatch};
+
+pub(super) use self::find::{FindIps, holds_address};
+pub(super) use self::parse::leading;
+use super::hints;
+use super::stage::{Numbers, Output, Pieces, Stage, Texts};
+use crate::error::Result;
+
+/// Each piece starts with an address.
+pub(super) struct Ips {
+    level: Level,
+    v4: Numbers,
+    v6: Texts,
+}
+
+impl Ips {
+    pub fn new(level: Level) -> Self {
+        Ips { level, v4: Numbers::default(), v6: Texts::default() }
+    }
+}
+
+impl Stage for Ips {
+    fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()> {
+        let Pieces { bytes, spans, weights } = pieces;
+        dispatch!(self.level, simd => self.v4.read_quickly(
+            spans,
+            #[inline(always)]
+            |piece| parse::v4_quickly(simd, bytes, piece).map(|(bits, _)| bits.into()),
+        ));
+        self.v4.finish(weights, out, |row, out| {
+            let piece = spans[row];
+            match leading(self.level, bytes, piece) {
+                Some(IpAddr::V4(address)) => return Ok(Some(address.to_bits().into())),
+                Some(IpAddr::V6(address)) => {
+                    self.v6.push(piece.start, pieces.weight(row), out, |key| key.extend(address.octets()))?;
+                }
+                None => out.notes.skip(piece.start, || hints::no_address(piece.of(bytes))),
+            }
+            Ok(None)
+        })?;
+        self.v6.flush(out)
+    }
+}

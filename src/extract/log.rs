@@ -1,0 +1,262 @@
+//! Lines of a web server's log to fields, by number and by name.
+//!
+//! Fields are cut at blanks, but one that starts with a quote or a bracket runs to its partner, or
+//! to the end of the line, and loses both. Names need the common or combined shape:
+//!
+//! ```text
+//! client ident user [time] "method url protocol" status bytes "referer" "agent"
+//! ```
+
+use fearless_simd::Simd;
+
+use super::fields::{Cutter, MISSING, cut_by};
+use super::scan::{blanks, equal, find};
+use super::selection::Field;
+use super::stage::span;
+use crate::key::Span;
+
+/// A named field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Part {
+    Client,
+    User,
+    Time,
+    Request,
+    Method,
+    Url,
+    Path,
+    Protocol,
+    Status,
+    Bytes,
+    Referer,
+    Agent,
+}
+
+impl Part {
+    const ALL: [(&str, Part); 12] = [
+        ("client", Part::Client),
+        ("user", Part::User),
+        ("time", Part::Time),
+        ("request", Part::Request),
+        ("method", Part::Method),
+        ("url", Part::Url),
+        ("path", Part::Path),
+        ("protocol", Part::Protocol),
+        ("status", Part::Status),
+        ("bytes", Part::Bytes),
+        ("referer", Part::Referer),
+        ("agent", Part::Agent),
+    ];
+
+    pub fn named(name: &str) -> Option<Part> {
+        let name = if name.eq_ignore_ascii_case("referrer") { "referer" } else { name };
+        Part::ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, part)| part)
+    }
+
+    pub fn names() -> String {
+        Part::ALL.map(|(name, _)| name).join(" ")
+    }
+}
+
+/// Fills a row of `cells` for each record.
+#[inline(always)]
+pub(super) fn cut<S: Simd>(simd: S, fields: &[Field], bytes: &[u8], records: &[Span], cells: &mut [Span]) {
+    cut_by(&Numbered(simd), fields, bytes, records, cells);
+    if !fields.iter().any(|field| matches!(field, Field::Log(_))) {
+        return;
+    }
+    for (row, &record) in cells.chunks_exact_mut(fields.len()).zip(records) {
+        let Some(entry) = Entry::read(Cursor::new(simd, bytes, record)) else {
+            row.fill(MISSING);
+            continue;
+        };
+        for (cell, field) in row.iter_mut().zip(fields) {
+            if let Field::Log(part) = *field {
+                *cell = entry.part(part).unwrap_or(MISSING);
+            }
+        }
+    }
+}
+
+/// Whether a record has the shape that names need.
+pub(super) fn has_shape<S: Simd>(simd: S, bytes: &[u8], record: Span) -> bool {
+    Entry::read(Cursor::new(simd, bytes, record)).is_some()
+}
+
+/// The fields of a record that are not read yet.
+#[derive(Clone, Copy)]
+struct Cursor<'a, S> {
+    simd: S,
+    bytes: &'a [u8],
+    at: usize,
+    end: usize,
+}
+
+/// What a field was wrapped in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wrap {
+    Bare,
+    Quotes,
+    Brackets,
+}
+
+fn is_blank(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\n')
+}
+
+impl<'a, S: Simd> Cursor<'a, S> {
+    #[inline(always)]
+    fn new(simd: S, bytes: &'a [u8], record: Span) -> Self {
+        Cursor { simd, bytes, at: record.start as usize, end: record.end as usize }
+    }
+
+    #[inline(always)]
+    fn find_byte(&self, from: usize, end: usize, byte: u8) -> usize {
+        find(
+            self.simd,
+            self.bytes,
+            from,
+            end,
+            #[inline(always)]
+            |block| equal(block, byte),
+        )
+    }
+
+    #[inline(always)]
+    fn closing_quote(&self, start: usize) -> usize {
+        let mut from = start;
+        loop {
+            let quote = self.find_byte(from, self.end, b'"');
+            let escapes = || self.bytes[start..quote].iter().rev().take_while(|&&byte| byte == b'\\').count();
+            if self.bytes[quote - 1] != b'\\' || quote == self.end || escapes() % 2 == 0 {
+                return quote;
+            }
+            from = quote + 1;
+        }
+    }
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<(Span, Wrap)> {
+        let line = &self.bytes[..self.end];
+        while is_blank(*line.get(self.at)?) {
+            self.at += 1;
+        }
+        let start = self.at;
+        let (closer, wrap) = match line[start] {
+            b'"' => (self.closing_quote(start + 1), Wrap::Quotes),
+            b'[' => (self.find_byte(start + 1, self.end, b']'), Wrap::Brackets),
+            _ => (start, Wrap::Bare),
+        };
+        if wrap != Wrap::Bare && line.get(closer + 1).is_none_or(|&next| is_blank(next)) {
+            self.at = closer + 2;
+            return Some((span(start + 1, closer), wrap));
+        }
+        // What goes on after its closer, as `[::1]:80` does, is a bare field.
+        let end = find(
+            self.simd,
+            self.bytes,
+            closer,
+            self.end,
+            #[inline(always)]
+            |block| blanks(block),
+        );
+        self.at = end + 1;
+        Some((span(start, end), Wrap::Bare))
+    }
+
+    #[inline(always)]
+    fn next_in(&mut self, wanted: Wrap) -> Option<Span> {
+        self.next().and_then(|(field, wrap)| (wrap == wanted).then_some(field))
+    }
+}
+
+struct Numbered<S>(S);
+
+impl<S: Simd> Cutter for Numbered<S> {
+    #[inline(always)]
+    fn count(&self, bytes: &[u8], record: Span) -> usize {
+        let (mut cursor, mut count) = (Cursor::new(self.0, bytes, record), 0);
+        while cursor.next().is_some() {
+            count += 1;
+        }
+        count
+    }
+
+    #[inline(always)]
+    fn nth(&self, bytes: &[u8], record: Span, index: usize) -> Option<Span> {
+        let mut cursor = Cursor::new(self.0, bytes, record);
+        for _ in 0..index {
+            cursor.next()?;
+        }
+        Some(cursor.next()?.0)
+    }
+}
+
+/// A record in the common log shape.
+struct Entry<'a, S> {
+    client: Span,
+    user: Span,
+    time: Span,
+    request: Span,
+    status: Span,
+    size: Span,
+    /// The referer and the agent, which are only looked for if they are wanted.
+    rest: Cursor<'a, S>,
+}
+
+impl<'a, S: Simd> Entry<'a, S> {
+    #[inline(always)]
+    fn read(mut cursor: Cursor<'a, S>) -> Option<Self> {
+        let (client, _ident, user) = (cursor.next()?.0, cursor.next()?, cursor.next()?.0);
+        let (time, request) = (cursor.next_in(Wrap::Brackets)?, cursor.next_in(Wrap::Quotes)?);
+        let (status, size) = (cursor.next()?.0, cursor.next()?.0);
+        let is_number = |field: Span| matches!(cursor.bytes[field.start as usize], b'0'..=b'9' | b'-');
+        (is_number(status) && status.len() <= 3 && is_number(size)).then_some(Entry {
+            client,
+            user,
+            time,
+            request,
+            status,
+            size,
+            rest: cursor,
+        })
+    }
+
+    #[inline(always)]
+    fn part(&self, part: Part) -> Option<Span> {
+        let mut rest = self.rest;
+        match part {
+            Part::Client => Some(self.client),
+            Part::User => Some(self.user),
+            Part::Time => Some(self.time),
+            Part::Request => Some(self.request),
+            Part::Status => Some(self.status),
+            Part::Bytes => Some(self.size),
+            Part::Method | Part::Url | Part::Path | Part::Protocol => self.request_part(part),
+            Part::Referer | Part::Agent => {
+                let referer = rest.next_in(Wrap::Quotes)?;
+                if part == Part::Referer { Some(referer) } else { rest.next_in(Wrap::Quotes) }
+            }
+        }
+    }
+
+    /// The URL may hold spaces, and the oldest requests name no protocol.
+    #[inline(always)]
+    fn request_part(&self, part: Part) -> Option<Span> {
+        let (start, end) = (self.request.start as usize, self.request.end as usize);
+        let url_start = self.rest.find_byte(start, end, b' ') + 1;
+        let after_method = self.rest.bytes.get(url_start..end)?;
+        let protocol_len = match after_method {
+            [.., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _] => Some("HTTP/1.1".len()),
+            [.., b' ', b'H', b'T', b'T', b'P', b'/', _] => Some("HTTP/2".len()),
+            _ => None,
+        };
+        let url_end = protocol_len.map_or(end, |len| end - len - 1);
+        match part {
+            Part::Method => Some(span(start, url_start - 1)),
+            Part::Url => Some(span(url_start, url_end)),
+            Part::Path => Some(span(url_start, self.rest.find_byte(url_start, url_end, b'?'))),
+            _ => protocol_len.map(|len| span(end - len, end)),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The chain that turns selected text into keys, and the buffers that its stages fill.
+//!
+//! A stage takes a batch of pieces and hands smaller pieces to the next stage, or keys to the
+//! output. It keeps nothing between batches, and never changes the bytes that it is given.
+
+use super::records::Grouper;
+use super::skips::Notes;
+use crate::budget::{KIB, Size};
+use crate::error::{Result, excerpt};
+use crate::key::{Batch, BatchSink, KEY_PADDING, Keys, MAX_BATCH, Span};
+
+/// A buffer of copied text is passed on once it holds this much, so that it stays in the cache.
+pub(super) const COPY_LIMIT: usize = 16 * KIB;
+
+/// Stretches of one text, in rows: one span to a row, or one for each column of the key.
+#[derive(Clone, Copy)]
+pub(super) struct Pieces<'a> {
+    /// Goes on for [`CHUNK_PADDING`](crate::input::CHUNK_PADDING) past the end of each span.
+    pub bytes: &'a [u8],
+    /// At most [`MAX_BATCH`] rows.
+    pub spans: &'a [Span],
+    /// One for each row.
+    pub weights: Option<&'a [u64]>,
+}
+
+impl<'a> Pieces<'a> {
+    /// Pieces whose `weights` are empty if they have none.
+    pub fn new(bytes: &'a [u8], spans: &'a [Span], weights: &'a [u64]) -> Self {
+        Pieces { bytes, spans, weights: Some(weights).filter(|weights| !weights.is_empty()) }
+    }
+
+    #[inline(always)]
+    pub fn weight(&self, row: usize) -> Option<u64> {
+        self.weights.map(|weights| weights[row])
+    }
+}
+
+#[inline(always)]
+pub(super) fn span(start: usize, end: usize) -> Span {
+    Span { start: start as u32, end: end as u32 }
+}
+
+pub(super) trait Stage: Send {
+    /// Fails only if the sink does: trouble with the input goes to the output's notes.
+    fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()>;
+}
+
+/// Who gets the keys.
+pub(super) enum Destination<'a> {
+    Batches(&'a mut BatchSink<'a>),
+    Records(Grouper<'a>),
+}
+
+/// The end of the chain.
+pub(super) struct Output<'a> {
+    pub destination: Destination<'a>,
+    pub notes: Notes,
+    pub max_key: usize,
+    /// The text starts in the middle of a line.
+    pub mid_record: bool,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(destination: Destination<'a>, max_key: usize) -> Self {
+        Output { destination, notes: Notes::default(), max_key, mid_record: false }
+    }
+
+    pub fn send(&mut self, keys: Keys, weights: Option<&[u64]>) -> Result<()> {
+        let batch = Batch { keys, weights };
+        match &mut self.destination {
+            _ if batch.len() == 0 => {}
+            Destination::Batches(sink) => sink(batch)?,
+            Destination::Records(grouper) => grouper.collect(batch),
+        }
+        Ok(())
+    }
+
+    /// Fails the run for a key, at index `at`, that starts with `key` and is too long.
+    pub fn refuse_long_key(&mut self, at: u32, key: &[u8]) {
+        let limit = Size(self.max_key as u64);
+        self.notes.fail(at, || {
+            format!("a key is longer than {limit}: {}; raise --max-key, or select less", excerpt(key))
+        });
+    }
+}
+
+/// Keys that differ from their source, and so are built in a buffer.
+#[derive(Default)]
+pub(super) struct Texts {
+    pub bytes: Vec<u8>,
+    pub spans: Vec<Span>,
+    pub weights: Vec<u64>,
+}
+
+impl Texts {
+    /// Adds the key that `write` appends, which comes from index `at` of the text.
+    #[inline(always)]
+    pub fn push(
+        &mut self,
+        at: u32,
+        weight: Option<u64>,
+        out: &mut Output,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<()> {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        self.close(start, at, weight, out)
+    }
+
+    /// Makes a key of the bytes from `start` on.
+    #[inline(always)]
+    pub fn close(&mut self, start: usize, at: u32, weight: Option<u64>, out: &mut Output) -> Result<()> {
+        if self.bytes.len() - start > out.max_key {
+            out.refuse_long_key(at, &self.bytes[start..]);
+            self.bytes.truncate(start);
+            return Ok(());
+        }
+        self.spans.push(span(start, self.bytes.len()));
+        if let Some(weight) = weight {
+            self.weights.push(weight);
+        }
+        self.flush_if_full(out)
+    }
+
+    /// Leaves room for half a batch.
+    #[inline(always)]
+    pub fn flush_if_full(&mut self, out: &mut Output) -> Result<()> {
+        if self.spans.len() >= MAX_BATCH / 2 || self.bytes.len() >= COPY_LIMIT {
+            self.flush(out)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn flush(&mut self, out: &mut Output) -> Result<()> {
+        self.bytes.extend_from_slice(&[0; KEY_PADDING]);
+        let Pieces { bytes, spans, weights } = Pieces::new(&self.bytes, &self.spans, &self.weights);
+        let sent = out.send(Keys::Texts { bytes, spans }, weights);
+        self.bytes.clear();
+        self.spans.clear();
+        self.weights.clear();
+        sent
+    }
+}
+
+/// One number for each piece: a quick parser reads the usual forms, and a full one the rest.
+#[derive(Default)]
+pub(super) struct Numbers {
+    values: Vec<i64>,
+    weights: Vec<u64>,
+    /// The rows that have no value yet.
+    unread: Vec<u32>,
+}
+
+impl Numbers {
+    #[inline(always)]
+    pub fn read_quickly(&mut self, spans: &[Span], parse: impl Fn(Span) -> Option<i64>) {
+        self.values.resize(spans.len(), 0);
+        self.unread.clear();
+        for (row, (value, &span)) in self.values.iter_mut().zip(spans).enumerate() {
+            match parse(span) {
+                Some(number) => *value = number,
+                None => {
+                    std::hint::cold_path();
+                    self.unread.push(row as u32);
+                }
+            }
+        }
+    }
+
+    /// Gives `parse` each row that is still unread, and sends all rows that have a number.
+    pub fn finish(
+        &mut self,
+        weights: Option<&[u64]>,
+        out: &mut Output,
+        mut parse: impl FnMut(usize, &mut Output) -> Result<Option<i64>>,
+    ) -> Result<()> {
+        let mut holes = 0;
+        for index in 0..self.unread.len() {
+            let row = self.unread[index];
+            match parse(row as usize, out)? {
+                Some(number) => self.values[row as usize] = number,
+                None => {
+                    self.unread[holes] = row;
+                    holes += 1;
+                }
+            }
+        }
+        if holes == 0 {
+            return out.send(Keys::Numbers(&self.values), weights);
+        }
+        self.weights.clear();
+        self.weights.extend(weights.unwrap_or_default());
+        for &row in self.unread[..holes].iter().rev() {
+            self.values.swap_remove(row as usize);
+            if weights.is_some() {
+                self.weights.swap_remove(row as usize);
+            }
+        }
+        out.send(Keys::Numbers(&self.values), weights.map(|_| &self.weights[..]))
+    }
+}
