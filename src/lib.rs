@@ -1,5 +1,7 @@
 //! Counts things exactly in files far larger than memory.
 
+#[cfg(feature = "archive")]
+pub mod archive;
 mod budget;
 mod error;
 mod extract;

@@ -1,5 +1,7 @@
 //! The command line: what was typed becomes a plan for the library.
 
+#[cfg(feature = "archive")]
+mod archive;
 mod generate;
 mod manual;
 mod progress;
@@ -31,6 +33,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Generate(generate::GenerateArgs),
+    #[cfg(feature = "archive")]
+    Archive(Box<archive::ArchiveArgs>),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
 }
@@ -39,6 +43,8 @@ enum Command {
 pub fn run() -> Result<()> {
     match Cli::parse().command {
         Command::Generate(args) => args.run(),
+        #[cfg(feature = "archive")]
+        Command::Archive(args) => args.run(),
         Command::Completions(args) => args.run(Cli::command()),
         Command::Man(args) => args.run(Cli::command()),
     }

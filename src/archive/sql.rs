@@ -1,0 +1,85 @@
+//! The pieces of SQL that both databases share. Names are always quoted and values always bound.
+
+use super::layout::{KeyColumn, Layout};
+use super::value::{Range, Value};
+
+pub(super) fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub(super) fn qualified(schema: &str, name: &str) -> String {
+    format!("{}.{}", quote(schema), quote(name))
+}
+
+pub(super) fn list<T>(items: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(show).collect::<Vec<_>>().join(", ")
+}
+
+/// `expression` under `collation`, if there is one.
+pub(super) fn collated(expression: String, collation: Option<&str>) -> String {
+    match collation {
+        Some(collation) => format!("{expression} COLLATE {collation}"),
+        None => expression,
+    }
+}
+
+/// The values of a statement that is being written.
+#[derive(Default)]
+pub(super) struct Params<'a>(pub Vec<Value<'a>>);
+
+impl<'a> Params<'a> {
+    /// Adds a value, and returns what stands for it in the statement.
+    pub fn bind(&mut self, value: impl Into<Value<'a>>) -> String {
+        self.0.push(value.into());
+        format!("${}", self.0.len())
+    }
+
+    fn bind_key(&mut self, column: &KeyColumn, value: &Value<'a>) -> String {
+        let mut bound = self.bind(value.clone());
+        if let Some(cast) = &column.cast {
+            bound = format!("CAST({bound} AS {cast})");
+        }
+        collated(bound, column.collation.as_deref())
+    }
+
+    /// The condition that a row's key is in `range`.
+    pub fn in_range(&mut self, key: &[KeyColumn], range: &Range) -> String {
+        let mut terms = Vec::new();
+        // PostgreSQL ends an index scan on the first column of a row comparison alone. Unless columns
+        // that both bounds share are split off, each batch would read on to the end of its tenant.
+        let mut shared = 0;
+        if let (Some(after), Some(last)) = (&range.after, &range.last) {
+            while shared + 1 < key.len() && after.0[shared] == last.0[shared] {
+                let column = &key[shared];
+                terms.push(format!("{} = {}", quote(&column.name), self.bind_key(column, &last.0[shared])));
+                shared += 1;
+            }
+        }
+        let names = list(&key[shared..], |column| quote(&column.name));
+        for (bound, operator) in [(&range.after, ">"), (&range.last, "<=")] {
+            if let Some(bound) = bound {
+                let parts = key.iter().zip(&bound.0).skip(shared);
+                let values = list(parts, |(column, value)| self.bind_key(column, value));
+                terms.push(format!("({names}) {operator} ({values})"));
+            }
+        }
+        // A NULL that arrives during the run must not become a bound.
+        let nullable = key.iter().filter(|column| column.nullable);
+        terms.extend(nullable.map(|column| format!("{} IS NOT NULL", quote(&column.name))));
+        if terms.is_empty() { "1 = 1".into() } else { terms.join(" AND ") }
+    }
+
+    /// A query for `columns` of the first `rows` rows of `range`, in key order.
+    pub fn window(&mut self, layout: &Layout, columns: &str, range: &Range, rows: u64) -> String {
+        let table = layout.source.sql();
+        // Qualified, because a bare name in ORDER BY would mean a result column of that name.
+        let order = list(&layout.key, |column| {
+            collated(format!("live.{}", quote(&column.name)), column.collation.as_deref())
+        });
+        let in_range = self.in_range(&layout.key, range);
+        format!(
+            "SELECT {columns} FROM {table} AS live WHERE {in_range} ORDER BY {order} LIMIT {}",
+            self.bind(rows)
+        )
+    }
+}

@@ -1,0 +1,229 @@
+//! What only PostgreSQL has: its types, schemas, partitions, policies, rules, row locks and workers.
+
+use crate::common::Run;
+use crate::db::{ARCHIVE, Db, EVENTS, wait_until};
+
+tests![
+    rich_types_and_identity_values_arrive_unchanged,
+    the_servers_time_zone_and_date_style_change_nothing,
+    a_column_that_holds_no_dates_is_refused,
+    an_archive_that_would_round_cut_or_forget_is_refused,
+    the_archive_is_made_beside_a_table_in_another_schema,
+    a_default_name_that_would_be_cut_short_is_refused,
+    a_unique_column_serves_as_key_only_while_it_holds_no_null,
+    a_partitioned_table_is_archived_and_its_partitions_are_checked,
+    inheritance_and_rules_are_refused,
+    row_security_is_neither_overlooked_nor_dropped,
+    a_role_needs_no_more_than_rights_on_the_tables,
+    a_row_updated_during_its_batch_is_judged_and_moved_as_updated,
+    other_workers_go_on_while_one_waits_for_a_lock,
+    a_page_that_gains_rows_while_it_waits_does_not_pass_max_rows,
+    a_deadlock_is_retried,
+    a_batch_reads_only_its_own_part_of_a_composite_key,
+];
+
+fn wait_until_blocked(db: &Db) {
+    let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    let mut watcher = db.another_session();
+    wait_until(|| watcher.count(waiting) > 0);
+}
+
+/// Archives `events` with the rights of `role`.
+fn archive_as(db: &Db, role: &str) -> Run {
+    db.command(&db.address, EVENTS).env("PGOPTIONS", format!("-c role={role}")).output().unwrap().into()
+}
+
+fn new_role(db: &mut Db) -> String {
+    let role = db.rows("SELECT current_database() || '_role'").remove(0);
+    db.run(&format!("CREATE ROLE {role}"));
+    role
+}
+
+fn rich_types_and_identity_values_arrive_unchanged(db: &mut Db) {
+    db.run(
+        r#"CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN moment AS timestamptz(3);
+           CREATE TABLE events (id BIGINT GENERATED ALWAYS AS IDENTITY (START 70) PRIMARY KEY, gone INT, at moment,
+             a json, b numeric, c bytea, d int[], e mood, f text COLLATE "POSIX", g point);
+           ALTER TABLE events DROP gone; CREATE TABLE twin (LIKE events INCLUDING ALL);
+           INSERT INTO events (at, a, b, c, d, e, f, g)
+           SELECT at, '{"a":  1, "a": 2}', 1.500, '\x00ff', '{1,NULL}', 'ok',
+             (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 500) AS n), '(0.1,2)'
+           FROM unnest('{-infinity, 2020-01-01, infinity}'::timestamptz[]) AS at"#,
+    );
+    let old = db.sorted("SELECT * FROM events WHERE id < 72");
+    db.archive_events("--max-rows 1").prints(0, "moved 1,");
+    db.archive_events("--into twin").prints(0, "moved 1,");
+    assert_eq!(db.sorted(&format!("TABLE {ARCHIVE} UNION ALL TABLE twin")), old);
+}
+
+fn the_servers_time_zone_and_date_style_change_nothing(db: &mut Db) {
+    let name = db.rows("SELECT current_database()").remove(0);
+    db.run(&format!(
+        "ALTER DATABASE {name} SET TimeZone = 'Asia/Kolkata'; ALTER DATABASE {name} SET DateStyle = 'SQL, DMY';
+         CREATE TABLE events (id INT, at TIMESTAMPTZ PRIMARY KEY, clock TIMESTAMP, day DATE)"
+    ));
+    let (instant, clock) = ("timestamptz '2023-12-31 20:00Z'", "timestamp '2023-12-31 16:00'");
+    db.fill(
+        "events",
+        12,
+        &format!("n, {instant} + n * interval '1h', {clock} + n * interval '1h', date '2023-12-22' + n"),
+    );
+    db.archive_events("--batch 1").prints(0, "moved 3,");
+    db.archive("--table events --column clock --before 2024-01-01 --time-zone Asia/Tokyo")
+        .prints(0, "moved 4,");
+    db.archive("--table events --column day --before 2024-01-01 --time-zone America/Lima")
+        .prints(0, "moved 2,");
+    assert_eq!(db.ids("events"), "10 11 12");
+}
+
+fn a_column_that_holds_no_dates_is_refused(db: &mut Db) {
+    db.run("CREATE TABLE events (id INT PRIMARY KEY, at TIME)");
+    db.refuses("", "holds no dates");
+}
+
+fn an_archive_that_would_round_cut_or_forget_is_refused(db: &mut Db) {
+    db.events(3);
+    db.run(
+        "CREATE DOMAIN short AS varchar(4);
+         CREATE TABLE rounds (id INT, at TIMESTAMP(0), note TEXT); CREATE TABLE cuts (id INT, at TIMESTAMP, note short);
+         CREATE UNLOGGED TABLE forgets (LIKE events)",
+    );
+    db.refuses("--into rounds", "its column at is timestamp(0)");
+    db.refuses("--into cuts", "its column note is short");
+    db.refuses("--into forgets", "unlogged");
+}
+
+fn the_archive_is_made_beside_a_table_in_another_schema(db: &mut Db) {
+    db.events(6);
+    db.run("CREATE SCHEMA app; CREATE SCHEMA cold; ALTER TABLE events SET SCHEMA app");
+    let args = "--table app.events --column at --before 2024-01-01";
+    db.archive(&format!("{args} --max-rows 1")).prints(0, &format!("app.events -> app.{ARCHIVE}"));
+    db.archive(&format!("{args} --into clod.events")).fails(1).says("no schema \"clod\"");
+    db.archive(&format!("{args} --into cold.events")).prints(0, "moved 3,");
+    assert_eq!((db.ids(&format!("app.{ARCHIVE}")), db.ids("cold.events")), ("1".into(), "2 4 5".into()));
+    assert!(db.tables().is_empty());
+}
+
+fn a_default_name_that_would_be_cut_short_is_refused(db: &mut Db) {
+    let name = "t".repeat(50);
+    db.run(&format!("CREATE TABLE {name} (id INT PRIMARY KEY, at DATE)"));
+    db.archive(&format!("--table {name} --column at --before 2024-01-01")).fails(1).says("--into");
+}
+
+fn a_unique_column_serves_as_key_only_while_it_holds_no_null(db: &mut Db) {
+    db.run("CREATE TABLE events (id INT UNIQUE, at DATE); INSERT INTO events VALUES (NULL, '2020-01-01')");
+    db.refuses("", "id holds NULLs");
+    db.run("UPDATE events SET id = 1");
+    db.archive_events("").prints(0, "moved 1,");
+}
+
+fn a_partitioned_table_is_archived_and_its_partitions_are_checked(db: &mut Db) {
+    db.run(
+        "CREATE TABLE events (id INT, at DATE, PRIMARY KEY (id, at)) PARTITION BY HASH (id);
+         CREATE TABLE even PARTITION OF events FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+         CREATE TABLE odd PARTITION OF events FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+         CREATE TABLE tags (id INT, at DATE, FOREIGN KEY (id, at) REFERENCES odd ON DELETE CASCADE)",
+    );
+    db.fill("events", 100, "n, date '2023-11-01' + n");
+    db.refuses("", "tags is ON DELETE CASCADE");
+    db.run("DROP TABLE tags");
+    db.refuses("--into odd", "part of both");
+    db.archive("--table odd --column at --before 2024-01-01 --into events").fails(1).says("part of both");
+    db.archive_events("--batch 7 -j 2").prints(0, "moved 60, left 0,");
+    assert_eq!(db.rows("SELECT min(at), count(*) FROM events"), ["2024-01-01|40"]);
+}
+
+fn inheritance_and_rules_are_refused(db: &mut Db) {
+    db.events(3);
+    db.run("CREATE TABLE special (extra INT) INHERITS (events)");
+    db.refuses("", "special inherits from the source");
+    db.run("DROP TABLE special; CREATE TABLE old (LIKE events); CREATE RULE swallow AS ON INSERT TO old DO INSTEAD NOTHING");
+    db.refuses("--into old", "swallow on old is a rule");
+    db.run("CREATE RULE also AS ON DELETE TO events DO ALSO DELETE FROM old");
+    db.refuses("", "also on events is a rule");
+}
+
+fn row_security_is_neither_overlooked_nor_dropped(db: &mut Db) {
+    db.events(3);
+    let role = new_role(db);
+    db.run(&format!("GRANT ALL ON events TO {role}; ALTER TABLE events ENABLE ROW LEVEL SECURITY"));
+    archive_as(db, &role).fails(1).says("row security");
+    db.archive_events("").prints(0, "moved 2,");
+    db.run(&format!("GRANT ALL ON {ARCHIVE} TO {role}; SET ROLE {role}"));
+    assert_eq!(db.count(ARCHIVE), 0);
+}
+
+fn a_role_needs_no_more_than_rights_on_the_tables(db: &mut Db) {
+    db.events(3);
+    db.archive_events("--max-rows 0").prints(0, "moved 0, left 2,");
+    let role = new_role(db);
+    archive_as(db, &role).fails(1).says("SELECT and DELETE privileges");
+    db.run(&format!(
+        "REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+         GRANT SELECT, DELETE ON events TO {role}; GRANT INSERT ON {ARCHIVE} TO {role};
+         GRANT ALL ON hashtally_archive_log, hashtally_archive_failures, hashtally_archive_checkpoints TO {role}"
+    ));
+    archive_as(db, &role).prints(0, "moved 2,");
+}
+
+fn a_row_updated_during_its_batch_is_judged_and_moved_as_updated(db: &mut Db) {
+    for (table, kind) in [("typed", "DATE"), ("written", "TEXT")] {
+        db.run(&format!("CREATE TABLE {table} (id INT PRIMARY KEY, at {kind}, note TEXT)"));
+        db.fill(table, 3, "n, '2020-01-01', 'first'");
+        db.run(&format!(
+            "BEGIN; UPDATE {table} SET note = 'second' WHERE id = 1; UPDATE {table} SET at = '2030-01-01' WHERE id = 2"
+        ));
+        let running =
+            db.start(&format!("--table {table} --column at --before 2024-01-01 --into old_{table}"));
+        wait_until_blocked(db);
+        db.run("COMMIT");
+        running.finish().prints(0, "moved 2,");
+        assert_eq!(db.sorted(&format!("SELECT id, note FROM old_{table}")), ["1|second", "3|first"]);
+        assert_eq!(db.ids(table), "2");
+    }
+}
+
+fn other_workers_go_on_while_one_waits_for_a_lock(db: &mut Db) {
+    db.events(300);
+    let mut holder = db.another_session();
+    holder.run("BEGIN; SELECT FROM events WHERE id = 1 FOR UPDATE");
+    let running = db.start_moving("--batch 10 -j 2");
+    wait_until(|| db.count(ARCHIVE) == 190);
+    holder.run("COMMIT");
+    running.finish().prints(0, "moved 200, left 0, failed 0");
+}
+
+fn a_page_that_gains_rows_while_it_waits_does_not_pass_max_rows(db: &mut Db) {
+    db.events(30);
+    db.run("BEGIN; LOCK events IN SHARE MODE; UPDATE events SET at = '2020-01-01'");
+    let running = db.start(&format!("{EVENTS} --max-rows 10"));
+    wait_until_blocked(db);
+    db.run("COMMIT");
+    running.finish().prints(0, "moved 10,");
+    assert_eq!(db.ids(ARCHIVE), "1 2 3 4 5 6 7 8 9 10");
+}
+
+fn a_deadlock_is_retried(db: &mut Db) {
+    db.events(3);
+    db.run("SET deadlock_timeout = '1min'; BEGIN; UPDATE events SET note = 'second' WHERE id = 2");
+    let mut command = db.command(&db.address, EVENTS);
+    // Sooner than the batch would give up by itself, so that the server has to pick it as the victim.
+    let running = command.env("PGOPTIONS", "-c deadlock_timeout=300ms").spawn().unwrap();
+    wait_until_blocked(db);
+    db.run("UPDATE events SET note = 'second' WHERE id = 1; COMMIT");
+    Run::from(running.wait_with_output().unwrap()).prints(0, "moved 2, left 0, failed 0");
+    assert_eq!(db.rows(&format!("SELECT note FROM {ARCHIVE}")), ["second", "second"]);
+}
+
+/// A scan that ran on to the end of the tenant would read about 55 index pages for each of 200 batches.
+fn a_batch_reads_only_its_own_part_of_a_composite_key(db: &mut Db) {
+    db.run("CREATE TABLE events (tenant INT, id INT, at DATE); CREATE INDEX ON events (at)");
+    db.fill("events", 40_000, "1, n, '2020-01-01'");
+    db.run("ALTER TABLE events ADD PRIMARY KEY (tenant, id)");
+    db.archive_events("--batch 200").prints(0, "moved 40000,");
+    wait_until(|| db.count("pg_stat_user_tables WHERE relname = 'events' AND n_tup_del = 40000") == 1);
+    let reads =
+        "SELECT idx_blks_hit + idx_blks_read FROM pg_statio_user_indexes WHERE indexrelname = 'events_pkey'";
+    let pages: u64 = db.rows(reads)[0].parse().unwrap();
+    assert!((200..4000).contains(&pages), "{pages} index pages were read");
+}
