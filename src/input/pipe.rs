@@ -50,17 +50,25 @@ impl Pipe {
         self.identity
     }
 
-    /// The first `len` bytes, or all if there are fewer. They will still be read.
-    pub fn peek(&mut self, len: usize) -> io::Result<&[u8]> {
-        let mut head = Vec::with_capacity(len);
-        self.take(len as u64).read_to_end(&mut head)?;
-        self.peeked = Cursor::new(head);
-        Ok(self.peeked.get_ref())
+    /// A reader from the start, whose bytes are kept so that they can still be read from the pipe.
+    pub fn preview(&mut self) -> impl Read + Send {
+        Preview { pipe: self, at: 0 }
     }
 
     /// Makes a read fail, rather than wait on, once `stopped` is set.
     pub fn until(self, stopped: Arc<AtomicBool>) -> Self {
         Pipe { stopped: Some(stopped), ..self }
+    }
+
+    fn read_fresh(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while !buffer.is_empty() && !matches!(self.origin, Origin::Ended) {
+            match self.read_origin(buffer) {
+                Ok(0) => self.origin = Origin::Ended,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                result => return result,
+            }
+        }
+        Ok(0)
     }
 
     fn read_origin(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -93,15 +101,26 @@ impl Pipe {
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut len = self.peeked.read(buffer)?;
-        while len == 0 && !buffer.is_empty() && !matches!(self.origin, Origin::Ended) {
-            match self.read_origin(buffer) {
-                Ok(0) => self.origin = Origin::Ended,
-                Ok(read) => len = read,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
+        match self.peeked.read(buffer)? {
+            0 => self.read_fresh(buffer),
+            len => Ok(len),
         }
+    }
+}
+
+struct Preview<'a> {
+    pipe: &'a mut Pipe,
+    at: usize,
+}
+
+impl Read for Preview<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut len = (&self.pipe.peeked.get_ref()[self.at..]).read(buffer)?;
+        if len == 0 {
+            len = self.pipe.read_fresh(buffer)?;
+            self.pipe.peeked.get_mut().extend_from_slice(&buffer[..len]);
+        }
+        self.at += len;
         Ok(len)
     }
 }
