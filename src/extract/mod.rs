@@ -12,6 +12,7 @@
 mod chain;
 mod chars;
 mod columns;
+mod csv;
 mod fields;
 mod hints;
 mod ints;
@@ -32,8 +33,11 @@ mod typed;
 mod words;
 mod worker;
 
+use std::sync::Arc;
+
 use fearless_simd::Level;
 
+pub(crate) use self::csv::settle_field_lists;
 use self::lines::LineRules;
 use self::pattern::Pattern;
 use self::records::HeldKeys;
@@ -64,6 +68,8 @@ pub(crate) struct Extractor {
     selection: Selection,
     /// Where each slot's field is, unless a header or a member's name says so.
     fields: Vec<Field>,
+    /// How each header is read, if the input is CSV.
+    csv: Option<Arc<csv::Columns>>,
     grep: Option<Pattern>,
     vgrep: Option<Pattern>,
     conditions: Vec<(usize, Pattern)>,
@@ -96,6 +102,12 @@ impl Extractor {
                 Layout::Csv { .. } | Layout::Json => Vec::new(),
                 layout => selection.fields(layout)?,
             },
+            csv: match spec.layout {
+                Layout::Csv { separator, header } => {
+                    Some(Arc::new(csv::Columns::new(&selection.names, separator, header)?))
+                }
+                _ => None,
+            },
             grep: Pattern::any_of("--grep", &spec.grep, lines.terminator)?,
             vgrep: Pattern::any_of("--vgrep", &spec.vgrep, lines.terminator)?,
             conditions: selection.conditions.iter().map(condition).collect::<Result<_>>()?,
@@ -123,7 +135,10 @@ impl Extractor {
 
     /// Where a chunk of whole records may end.
     pub fn record_boundary(&self) -> Boundary {
-        Boundary::after([self.lines.terminator])
+        match &self.csv {
+            Some(columns) => Boundary::csv(columns.clone()),
+            None => Boundary::after([self.lines.terminator]),
+        }
     }
 
     pub fn worker(&self, limits: Limits) -> Worker<'_> {
@@ -157,7 +172,9 @@ impl Extractor {
             (_, ValueType::Text) => folded,
             _ => 0,
         };
+        let csv = if self.csv.is_some() { csv::Parser::MEMORY } else { 0 };
         BATCHES
+            + csv
             + key
             + self.record_copies() * max_record
             + self.patterns().map(Pattern::cache_memory).sum::<usize>()

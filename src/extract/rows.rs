@@ -86,7 +86,9 @@ impl Rows<'_, '_, '_> {
         }
     }
 
-    fn is_wanted(&mut self, record: Span) -> bool {
+    /// Whether `--grep` and `--vgrep` let a record through.
+    #[inline(always)]
+    pub fn is_wanted(&mut self, record: Span) -> bool {
         let record = record.of(self.text);
         self.table.grep.as_mut().is_none_or(|grep| grep.is_match(record))
             && self.table.vgrep.as_mut().is_none_or(|vgrep| !vgrep.is_match(record))
@@ -101,6 +103,13 @@ impl Rows<'_, '_, '_> {
             keyer.take(Cut { text, records, bytes: text, wholes: records, cells }, self.out)?;
         }
         Ok(())
+    }
+
+    /// Takes filtered records, each with a cell in the chunk for each slot.
+    pub fn take_cut(&mut self, records: &[Span], cells: &[Span]) -> Result<()> {
+        self.table
+            .keyer
+            .take(Cut { text: self.text, records, bytes: self.text, wholes: records, cells }, self.out)
     }
 
     /// Takes a record if the filters want it. `cell` appends the field in a slot, if there is one.

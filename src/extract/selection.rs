@@ -84,7 +84,7 @@ impl Selection {
 }
 
 /// Cuts a list at its commas; `\,` is a comma within a name.
-fn split_list(list: &str) -> Vec<String> {
+pub(super) fn split_list(list: &str) -> Vec<String> {
     let mut names: Vec<String> = Vec::new();
     for part in list.split(',') {
         match names.last_mut() {
@@ -96,7 +96,7 @@ fn split_list(list: &str) -> Vec<String> {
 }
 
 /// Spells out a range such as `2-4`, where fields have no names that could look like one.
-fn expand_range(name: String, layout: Layout) -> Vec<String> {
+pub(super) fn expand_range(name: String, layout: Layout) -> Vec<String> {
     let has_names = matches!(layout, Layout::Json | Layout::Csv { header: true, .. });
     match name.trim().split_once('-').map(|(first, last)| (first.parse::<usize>(), last.parse::<usize>())) {
         Some((Ok(first), Ok(last))) if first <= last && !has_names => {

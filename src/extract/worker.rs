@@ -6,7 +6,7 @@ use super::records::{Grouper, HeldKeys, RecordSink};
 use super::rows::{Rows, Table};
 use super::skips::{Fault, Skips};
 use super::stage::{Destination, Output, Pieces, Stage, span};
-use super::{Extractor, Limits, json};
+use super::{Extractor, Limits, csv, json};
 use crate::input::Chunk;
 use crate::key::BatchSink;
 use crate::plan::Layout;
@@ -31,6 +31,7 @@ struct ByRecord<'e> {
 enum Parser {
     Lines(Lines),
     Json(Lines, json::Parser),
+    Csv(csv::Parser),
 }
 
 impl<'e> Worker<'e> {
@@ -80,6 +81,7 @@ impl<'e> ByRecord<'e> {
         let lines = || Lines::new(extractor.level, extractor.lines);
         let parser = match extractor.spec.layout {
             Layout::Json => Parser::Json(lines(), json::Parser::new(&extractor.selection.names)),
+            Layout::Csv { .. } => Parser::Csv(csv::Parser::new(extractor.level)),
             _ => Parser::Lines(lines()),
         };
         ByRecord { parser, table: Table::new(extractor, extractor.chain(Feed::Fields)) }
@@ -96,6 +98,7 @@ impl<'e> ByRecord<'e> {
                     rows.cut(records)?;
                 }
             }
+            Parser::Csv(parser) => parser.parse(chunk, &mut rows)?,
             Parser::Json(lines, parser) => {
                 let mut at_top = chunk.start.offset == 0;
                 while at < len {

@@ -131,28 +131,32 @@ impl Input {
     }
 
     /// Up to `len` bytes of the first source that has any text, before the first pass. Whatever
-/// goes wrong only ends the preview: the pass will meet it again, and report it.
-pub fn preview(&self, len: usize) -> (Vec<u8>, Rest) {
-let mut text = Vec::new();
-for entry in &self.entries {
-let mut read = |stored: Bytes<'_>| {
-let plain = compression::decompress(stored, entry.decoder_memory)?;
-self.decoding.decode(plain)?.take(len as u64).read_to_end(&mut text)
-};
-let outcome = match &entry.access {
-Access::Windows(file, _) | Access::Decoded(file) => file.open().and_then(|file| read(Box::new(file))),
-Access::Once(pipe) => lock(pipe).as_mut().map_or(Ok(0), |pipe| read(Box::new(pipe.preview()))),
-};
-match outcome {
-Ok(0) => {}
-Ok(read) if read < len => break,
-_ => return (text, Rest::OutOfReach),
-}
-}
-(text, Rest::Nothing)
-}
+    /// goes wrong only ends the preview: the pass will meet it again, and report it.
+    pub fn preview(&self, len: usize) -> (Vec<u8>, Rest) {
+        let mut text = Vec::new();
+        for entry in &self.entries {
+            let mut read = |stored: Bytes<'_>| {
+                let plain = compression::decompress(stored, entry.decoder_memory)?;
+                self.decoding.decode(plain)?.take(len as u64).read_to_end(&mut text)
+            };
+            let outcome = match &entry.access {
+                Access::Windows(file, _) | Access::Decoded(file) => {
+                    file.open().and_then(|file| read(Box::new(file)))
+                }
+                Access::Once(pipe) => {
+                    lock(pipe).as_mut().map_or(Ok(0), |pipe| read(Box::new(pipe.preview())))
+                }
+            };
+            match outcome {
+                Ok(0) => {}
+                Ok(read) if read < len => break,
+                _ => return (text, Rest::OutOfReach),
+            }
+        }
+        (text, Rest::Nothing)
+    }
 
-/// Starts reading all sources from their beginning.
+    /// Starts reading all sources from their beginning.
     pub fn pass(&self, reading: Reading, progress: &Progress) -> Result<Pass<'_>> {
         match self.entries.iter().find(|entry| entry.is_spent()) {
             Some(entry) => Err(Error::Usage(format!("{} cannot be read twice", entry.name))),

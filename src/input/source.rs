@@ -165,8 +165,12 @@ fn prepare_pipes(entries: &mut Vec<Entry>) -> Result<()> {
             && let Some(pipe) = lock(pipe).as_mut()
         {
             let mut head = Vec::new();
-pipe.preview().take(SNIFF_LEN as u64).read_to_end(&mut head).map_err(Error::io(format_args!("read {}", entry.name)))?;
-            entry.decoder_memory = compression::stream_memory(&head); break;
+            pipe.preview()
+                .take(SNIFF_LEN as u64)
+                .read_to_end(&mut head)
+                .map_err(Error::io(format_args!("read {}", entry.name)))?;
+            entry.decoder_memory = compression::stream_memory(&head);
+            break;
         }
     }
     Ok(())
