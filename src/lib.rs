@@ -2,21 +2,30 @@
 
 #[cfg(feature = "archive")]
 pub mod archive;
+mod block;
 mod budget;
+mod count;
 mod error;
 mod extract;
 pub mod generate;
 mod input;
+mod job;
 mod key;
 mod output_file;
+mod partition;
 mod plan;
 mod progress;
+mod radix;
 mod report;
 mod simd;
+mod spill;
+mod sync;
+mod table;
 
 pub use budget::{MemoryUse, Size};
 pub use error::{Error, Place, Result};
 pub use input::Source;
+pub use job::{Job, Summary};
 pub use key::columns::Value;
 pub use output_file::OutputFile;
 pub use plan::{Budget, Format, KeySpec, Kind, Layout, Order, Report, Style, WordRules};

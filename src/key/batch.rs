@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::RawKey;
-use crate::error::Result;
+use super::{Hasher, RawKey};
+use crate::error::{Error, Result};
 
 /// The most keys in one batch, so that a batch and what is derived from it stay in the cache.
 pub(crate) const MAX_BATCH: usize = 4096;
@@ -58,17 +58,150 @@ impl<'a> Batch<'a> {
         }
     }
 
+    #[inline(always)]
+    pub fn key(&self, index: usize) -> RawKey<'a> {
+        match self.keys {
+            Keys::Numbers(numbers) => RawKey::Number(numbers[index]),
+            Keys::Texts { bytes, spans } => RawKey::Text(spans[index].of(bytes)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn weight(&self, index: usize) -> u64 {
+        self.weights.map_or(1, |weights| weights[index])
+    }
+
+    /// `total` plus the weights. While the sum of all weights fits, so does every count.
+    pub fn add_weights_to(&self, total: u64) -> Result<u64> {
+        let sum =
+            self.weights.map_or(self.len() as u128, |weights| weights.iter().copied().map(u128::from).sum());
+        u64::try_from(sum + u128::from(total)).map_err(|_| Error::Overflow)
+    }
+
+    /// Calls `visit` with the index and hash of each key.
+    #[inline(always)]
+    pub fn each_hash(&self, hasher: &Hasher, mut visit: impl FnMut(usize, u64)) {
+        match self.keys {
+            Keys::Numbers(numbers) => {
+                numbers.iter().enumerate().for_each(|(i, &n)| visit(i, hasher.number(n)))
+            }
+            Keys::Texts { bytes, spans } => {
+                spans.iter().enumerate().for_each(|(i, &span)| visit(i, hasher.text(bytes, span)));
+            }
+        }
+    }
+
     /// Each key with its weight, for paths where speed does not matter.
     pub fn iter(self) -> impl Iterator<Item = (RawKey<'a>, u64)> {
-        (0..self.len()).map(move |i| {
-            let key = match self.keys {
-                Keys::Numbers(numbers) => RawKey::Number(numbers[i]),
-                Keys::Texts { bytes, spans } => RawKey::Text(spans[i].of(bytes)),
-            };
-            (key, self.weights.map_or(1, |weights| weights[i]))
-        })
+        (0..self.len()).map(move |index| (self.key(index), self.weight(index)))
     }
 }
 
 /// Whatever takes batches.
 pub(crate) type BatchSink<'s> = dyn FnMut(Batch<'_>) -> Result<()> + 's;
+
+/// Whatever takes the outcome of phase two: each key once, weighted by its count.
+pub(crate) trait Collect {
+    fn take(&mut self, batch: Batch) -> Result<()>;
+
+    /// Keys with lower counts are of no use, and may be left out.
+    fn least_count(&self) -> u64 {
+        0
+    }
+}
+
+impl<F: FnMut(Batch) -> Result<()>> Collect for F {
+    fn take(&mut self, batch: Batch) -> Result<()> {
+        self(batch)
+    }
+}
+
+/// Collects weighted keys of one family, and sinks them as batches fill.
+#[derive(Default)]
+pub(crate) struct Gather {
+    numbers: Vec<i64>,
+    spans: Vec<Span>,
+    weights: Vec<u64>,
+}
+
+impl Gather {
+    const BATCH: usize = MAX_BATCH / 4;
+
+    #[inline(always)]
+    pub fn push_number(&mut self, number: i64, weight: u64, sink: &mut BatchSink) -> Result<()> {
+        self.numbers.push(number);
+        self.weights.push(weight);
+        if self.weights.len() == Self::BATCH { self.flush(&[], sink) } else { Ok(()) }
+    }
+
+    /// `bytes` must be the same until the next flush.
+    #[inline(always)]
+    pub fn push_text(&mut self, bytes: &[u8], span: Span, weight: u64, sink: &mut BatchSink) -> Result<()> {
+        self.spans.push(span);
+        self.weights.push(weight);
+        if self.weights.len() == Self::BATCH { self.flush(bytes, sink) } else { Ok(()) }
+    }
+
+    /// Sinks what is left. Texts lie in `bytes`.
+    pub fn flush(&mut self, bytes: &[u8], sink: &mut BatchSink) -> Result<()> {
+        let keys = match (&*self.numbers, &*self.spans) {
+            ([], []) => return Ok(()),
+            ([], spans) => Keys::Texts { bytes, spans },
+            (numbers, _) => Keys::Numbers(numbers),
+        };
+        let sunk = sink(Batch { keys, weights: Some(&self.weights) });
+        self.numbers.clear();
+        self.spans.clear();
+        self.weights.clear();
+        sunk
+    }
+}
+
+/// Room for a selection from a batch.
+#[derive(Default)]
+pub(crate) struct Picker {
+    /// The keys to pick, in ascending order.
+    pub indices: Vec<u16>,
+    numbers: Vec<i64>,
+    spans: Vec<Span>,
+    weights: Vec<u64>,
+}
+
+impl Picker {
+    /// The keys of `batch` at [`Self::indices`].
+    pub fn pick<'a>(&'a mut self, batch: Batch<'a>) -> Batch<'a> {
+        fn gather<'a, T: Copy>(into: &'a mut Vec<T>, from: &[T], indices: &[u16]) -> &'a [T] {
+            into.clear();
+            into.extend(indices.iter().map(|&index| from[usize::from(index)]));
+            into
+        }
+        let indices = &self.indices;
+        if indices.len() == batch.len() {
+            return batch;
+        }
+        let keys = match batch.keys {
+            Keys::Numbers(numbers) => Keys::Numbers(gather(&mut self.numbers, numbers, indices)),
+            Keys::Texts { bytes, spans } => {
+                Keys::Texts { bytes, spans: gather(&mut self.spans, spans, indices) }
+            }
+        };
+        Batch { keys, weights: batch.weights.map(|weights| gather(&mut self.weights, weights, indices)) }
+    }
+}
+
+impl RawKey<'_> {
+    /// Calls `then` with a batch of this key alone, for paths where speed does not matter.
+    pub fn as_batch<T>(self, weight: u64, then: impl FnOnce(Batch<'_>) -> T) -> T {
+        let weights = Some(&[weight][..]);
+        match self {
+            RawKey::Number(number) => then(Batch { keys: Keys::Numbers(&[number]), weights }),
+            RawKey::Text(text) => {
+                let spans = &[Span { start: 0, end: text.len() as u32 }];
+                then(Batch {
+                    keys: Keys::Texts { bytes: &[text, &[0; KEY_PADDING]].concat(), spans },
+                    weights,
+                })
+            }
+        }
+    }
+}

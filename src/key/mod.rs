@@ -7,11 +7,15 @@
 
 mod batch;
 pub(crate) mod columns;
+pub(crate) mod hash;
+mod route;
 mod rows;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use batch::{Batch, BatchSink, KEY_PADDING, Keys, MAX_BATCH, Span};
+pub(crate) use batch::{Batch, BatchSink, Collect, Gather, KEY_PADDING, Keys, MAX_BATCH, Picker, Span};
+pub(crate) use hash::Hasher;
+pub(crate) use route::{Residue, Router};
 pub(crate) use rows::{NumberRow, Rows, TextRow};
 
 /// A key as the engine holds it.

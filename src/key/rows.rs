@@ -11,6 +11,14 @@ pub(crate) struct NumberRow {
     pub count: u64,
 }
 
+impl NumberRow {
+    /// The key as an unsigned number that orders as it does.
+    #[inline(always)]
+    pub fn ordinal(&self) -> u64 {
+        (self.key ^ i64::MIN) as u64
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct TextRow {
@@ -42,6 +50,14 @@ impl<'a> Rows<'a> {
         match *self {
             Rows::Numbers(rows) => (RawKey::Number(rows[index].key), rows[index].count),
             Rows::Texts { bytes, rows } => (RawKey::Text(rows[index].key.of(bytes)), rows[index].count),
+        }
+    }
+
+    /// The sum of the counts.
+    pub fn counted(&self) -> u64 {
+        match self {
+            Rows::Numbers(rows) => rows.iter().fold(0, |sum, row| sum.wrapping_add(row.count)),
+            Rows::Texts { rows, .. } => rows.iter().fold(0, |sum, row| sum.wrapping_add(row.count)),
         }
     }
 

@@ -1,5 +1,34 @@
 //! Counted keys to printed rows: which of them, in what order, and in what format.
+//!
+//! Each counting thread has a [`Sorter`], which makes sorted [`Runs`]; under `-k` they are only k rows
+//! long. The runs are merged into an [`Output`]. Without an order, a [`Streamer`] writes rows there
+//! as they are counted.
 
+mod buffer;
 mod format;
+mod merge;
+mod output;
+mod runs;
+mod sort;
+mod sorter;
 
+use std::io::{self, Write};
+
+pub(crate) use buffer::RowBuffer;
 pub(crate) use format::Printer;
+pub(crate) use merge::MergeRoom;
+pub(crate) use output::{Output, Render, Written, write_error};
+pub(crate) use runs::Runs;
+pub(crate) use sorter::{Collector, Sorter, Streamer};
+
+use crate::key::Rows;
+
+impl Render for Printer {
+    fn begin(&mut self, counted: u64, first: &[Rows], out: &mut dyn Write) -> io::Result<()> {
+        Printer::begin(self, counted, first, out)
+    }
+
+    fn render(&self, rows: Rows, counted_before: u64, out: &mut dyn Write) -> io::Result<()> {
+        Printer::render(self, rows, counted_before, out)
+    }
+}

@@ -1,0 +1,140 @@
+//! Keys to blocks.
+
+use std::io::{self, Write};
+
+use super::texts::{self, ROW_OVERHEAD};
+use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, write_header};
+use crate::error::{Error, Result};
+use crate::key::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, TextRow};
+
+/// An encoded block. It comes in two parts, so that a payload that needs no change is not copied.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    pub parts: [&'a [u8]; 2],
+    pub rows: usize,
+}
+
+impl Block<'_> {
+    pub fn len(&self) -> usize {
+        self.parts[0].len() + self.parts[1].len()
+    }
+
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.parts.iter().try_for_each(|part| out.write_all(part))
+    }
+}
+
+/// Makes blocks, in buffers that it reuses.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    head: Vec<u8>,
+    /// A header's room and the longest compressed payload, so that it is zeroed only once.
+    compressed: Vec<u8>,
+    text_rows: Vec<u8>,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+}
+
+impl Encoder {
+    /// A block of at most [`MAX_BATCH`] numbers that each count once.
+    pub fn singles(&mut self, ascending: &[u32]) -> Block<'_> {
+        numbers::write_singles(self.start(), ascending);
+        self.finish(&[], ascending.len(), Content::Singles)
+    }
+
+    /// A block of at most [`MAX_BATCH`] rows. It is small where keys ascend.
+    pub fn numbers(&mut self, rows: &[NumberRow]) -> Block<'_> {
+        numbers::write_numbers(self.start(), rows);
+        self.finish(&[], rows.len(), Content::Numbers)
+    }
+
+    /// A block of one text of any length.
+    pub fn text<'a>(&'a mut self, key: &'a [u8], count: u64) -> Block<'a> {
+        let mut prefix = [0; ROW_OVERHEAD];
+        let len = texts::write_prefix(&mut prefix, key.len(), count);
+        self.start().extend_from_slice(&prefix[..len]);
+        self.finish(key, 1, Content::Texts)
+    }
+
+    /// A block of at most [`TEXT_BLOCK`] bytes that [`texts::write_row`] wrote.
+    pub fn texts<'a>(
+        &'a mut self,
+        plain: &'a [u8],
+        rows: usize,
+        compression: Compression,
+    ) -> Result<Block<'a>> {
+        if compression != Compression::None {
+            let len = self.compress(plain, compression).map_err(Error::io("compress a block"))?;
+            if len < plain.len() {
+                let block = &mut self.compressed[..HEADER + len];
+                write_header(block, &[], plain.len(), rows, (Content::Texts, compression));
+                return Ok(Block { parts: [&self.compressed[..HEADER + len], &[]], rows });
+            }
+        }
+        self.start();
+        Ok(self.finish(plain, rows, Content::Texts))
+    }
+
+    /// Gives `sink` any number of rows, in order, in as few blocks as hold them.
+    pub fn rows(
+        &mut self,
+        rows: Rows,
+        compression: Compression,
+        sink: &mut dyn FnMut(Block) -> Result<()>,
+    ) -> Result<()> {
+        let (bytes, mut rows) = match rows {
+            Rows::Numbers(rows) => {
+                return rows.chunks(MAX_BATCH).try_for_each(|rows| sink(self.numbers(rows)));
+            }
+            Rows::Texts { bytes, rows } => (bytes, rows),
+        };
+        let mut plain = std::mem::take(&mut self.text_rows);
+        plain.resize(TEXT_BLOCK + KEY_PADDING, 0);
+        while let [first, ..] = rows {
+            let (len, written) = write_rows(&mut plain, bytes, rows);
+            sink(match written {
+                0 | 1 if len < TEXT_BLOCK / 256 => self.text(first.key.of(bytes), first.count),
+                _ => self.texts(&plain[..len], written, compression)?,
+            })?;
+            rows = &rows[written.max(1)..];
+        }
+        self.text_rows = plain;
+        Ok(())
+    }
+
+    fn compress(&mut self, plain: &[u8], compression: Compression) -> io::Result<usize> {
+        self.compressed.resize(HEADER + lz4_flex::block::get_maximum_output_size(TEXT_BLOCK), 0);
+        let out = &mut self.compressed[HEADER..];
+        if compression == Compression::Lz4 {
+            return lz4_flex::block::compress_into(plain, out).map_err(io::Error::other);
+        }
+        let zstd = match &mut self.zstd {
+            Some(zstd) => zstd,
+            none => none.insert(zstd::bulk::Compressor::new(1)?),
+        };
+        zstd.compress_to_buffer(plain, out)
+    }
+
+    fn start(&mut self) -> &mut Vec<u8> {
+        self.head.clear();
+        self.head.resize(HEADER, 0);
+        &mut self.head
+    }
+
+    fn finish<'a>(&'a mut self, tail: &'a [u8], rows: usize, content: Content) -> Block<'a> {
+        let plain_len = self.head.len() - HEADER + tail.len();
+        write_header(&mut self.head, tail, plain_len, rows, (content, Compression::None));
+        Block { parts: [&self.head, tail], rows }
+    }
+}
+
+/// Writes as many of `rows` as one block holds. Returns the bytes and the rows written.
+fn write_rows(plain: &mut [u8], bytes: &[u8], rows: &[TextRow]) -> (usize, usize) {
+    let mut len = 0;
+    for (written, row) in rows.iter().enumerate() {
+        if len + ROW_OVERHEAD + row.key.len() > TEXT_BLOCK {
+            return (len, written);
+        }
+        len += texts::write_row(&mut plain[len..], bytes, row.key, row.count);
+    }
+    (len, rows.len())
+}

@@ -1,0 +1,159 @@
+//! Checksummed blocks of counted keys: the one form in which keys are stored or sent.
+//!
+//! A block is an 18-byte header and a payload. The header holds, little-endian:
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 4 | CRC-32 of all that follows, payload included |
+//! | 4 | the payload's length |
+//! | 4 | its length once decompressed |
+//! | 4 | rows |
+//! | 1 | [`Content`] |
+//! | 1 | [`Compression`] |
+//!
+//! A block holds at most [`MAX_BATCH`](crate::key::MAX_BATCH) numbers, or [`TEXT_BLOCK`] bytes of
+//! text rows, or one longer text. Stores are made of blocks, so this format may only be added to.
+
+mod decoder;
+mod encoder;
+mod numbers;
+pub(crate) mod texts;
+mod varint;
+
+use std::io::{self, Read};
+
+use byteorder::{ByteOrder, LittleEndian};
+
+pub(crate) use decoder::{Decoded, Decoder};
+pub(crate) use encoder::{Block, Encoder};
+
+use crate::budget::KIB;
+use crate::error::{Error, Result};
+use crate::key::KEY_PADDING;
+
+const HEADER: usize = 18;
+
+/// The most bytes of text rows in a block of more than one.
+pub(crate) const TEXT_BLOCK: usize = 64 * KIB;
+
+/// More than any payload takes, but for that of one long text.
+const PAYLOAD: usize = TEXT_BLOCK + 8 * KIB;
+
+/// What an [`Encoder`], a [`Decoder`] and a [`Frame`] take together, but for one long text.
+pub(crate) const CODEC_MEMORY: usize = 768 * KIB;
+
+/// What a block's payload holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Content {
+    /// Ascending numbers of 32 bits that each count once.
+    Singles = 1,
+    /// Numbers and their counts.
+    Numbers = 2,
+    /// Texts and their counts.
+    Texts = 3,
+}
+
+/// How a block's payload is compressed. Numbers are bit-packed instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compression {
+    None = 0,
+    /// One LZ4 block.
+    Lz4 = 1,
+    /// One Zstandard frame.
+    Zstd = 2,
+}
+
+/// A block as it was read, with its checksum verified.
+#[derive(Default)]
+pub(crate) struct Frame {
+    header: [u8; HEADER],
+    /// The payload, and at least [`KEY_PADDING`] more bytes.
+    padded: Vec<u8>,
+}
+
+impl Frame {
+    /// Reads the next block of `from`, or returns false at its end.
+    pub fn read(&mut self, from: &mut dyn Read, origin: &Origin) -> Result<bool> {
+        if let Err(error) = from.read_exact(&mut self.header[..1]) {
+            return if error.kind() == io::ErrorKind::UnexpectedEof {
+                Ok(false)
+            } else {
+                Err(origin.failed(error))
+            };
+        }
+        from.read_exact(&mut self.header[1..]).map_err(|error| origin.failed(error))?;
+        let len = self.stored_len();
+        if len > PAYLOAD + origin.longest_key {
+            return Err(origin.damaged("a block's length is impossible"));
+        }
+        if self.padded.len() < len + KEY_PADDING {
+            // The old bytes go first, so that two long payloads are never held at once.
+            self.padded = Vec::new();
+            self.padded = vec![0; len + KEY_PADDING];
+        }
+        from.read_exact(&mut self.padded[..len]).map_err(|error| origin.failed(error))?;
+        if checksum([&self.header[4..], &self.padded[..len]]) != LittleEndian::read_u32(&self.header) {
+            return Err(origin.damaged("a block's checksum does not match"));
+        }
+        Ok(true)
+    }
+
+    fn stored_len(&self) -> usize {
+        LittleEndian::read_u32(&self.header[4..]) as usize
+    }
+
+    /// The payload's length once decompressed.
+    pub fn plain_len(&self) -> usize {
+        LittleEndian::read_u32(&self.header[8..]) as usize
+    }
+
+    pub fn rows(&self) -> usize {
+        LittleEndian::read_u32(&self.header[12..]) as usize
+    }
+
+    /// The bytes that the block takes, header included.
+    pub fn len(&self) -> usize {
+        HEADER + self.stored_len()
+    }
+}
+
+/// Fills in the header at the start of `head`. The payload is the rest of `head`, then `tail`.
+fn write_header(head: &mut [u8], tail: &[u8], plain_len: usize, rows: usize, tags: (Content, Compression)) {
+    let stored_len = head.len() - HEADER + tail.len();
+    LittleEndian::write_u32_into(&[stored_len as u32, plain_len as u32, rows as u32], &mut head[4..16]);
+    head[16..HEADER].copy_from_slice(&[tags.0 as u8, tags.1 as u8]);
+    let sum = checksum([&head[4..], tail]);
+    LittleEndian::write_u32(head, sum);
+}
+
+fn checksum(parts: [&[u8]; 2]) -> u32 {
+    let mut crc = crc32fast::Hasher::new();
+    parts.into_iter().for_each(|part| crc.update(part));
+    crc.finalize()
+}
+
+/// Where blocks are read from.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    /// For messages.
+    pub name: String,
+    /// No key there is longer, so a damaged length cannot ask for more memory than that.
+    pub longest_key: usize,
+}
+
+impl Origin {
+    pub fn damaged(&self, cause: impl ToString) -> Error {
+        Error::Damaged { file: self.name.clone(), cause: cause.to_string() }
+    }
+
+    pub fn failed(&self, error: io::Error) -> Error {
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => self.damaged("it ends inside a block"),
+            io::ErrorKind::InvalidData => self.damaged(error),
+            _ => Error::io(format_args!("read {}", self.name))(error),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,80 @@
+use super::*;
+use crate::key::{Hasher, NumberRow, OwnedKey, Rows, Span, TextRow};
+
+const COUNTS: [u64; 5] = [1, 1, 0, 300, u64::MAX];
+
+fn read(mut bytes: &[u8]) -> Result<Vec<(OwnedKey, u64)>> {
+    let mut rows = Vec::new();
+    Decoder::default().batches(
+        &mut bytes,
+        &Origin { name: "test".into(), longest_key: 1 << 20 },
+        &mut |batch| {
+            rows.extend(batch.iter().map(|(key, count)| (key.to_owned(), count)));
+            Ok(())
+        },
+    )?;
+    Ok(rows)
+}
+
+fn encoded(rows: Rows, compression: Compression) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut keep = |block: Block| block.write_to(&mut bytes).map_err(Error::io("write"));
+    Encoder::default().rows(rows, compression, &mut keep).unwrap();
+    bytes
+}
+
+fn comes_back(rows: Rows, compression: Compression) {
+    let expected: Vec<_> = rows.iter().map(|(key, count)| (key.to_owned(), count)).collect();
+    assert_eq!(read(&encoded(rows, compression)).unwrap(), expected);
+}
+
+fn numbers(len: usize, width: u32) -> Vec<NumberRow> {
+    let random = Hasher::with_seed(2);
+    let row =
+        |i| NumberRow { key: random.number(i as i64) as i64 >> (64 - width), count: COUNTS[i / 200 % 5] };
+    (0..len).map(row).collect()
+}
+
+#[test]
+fn numbers_of_every_width_come_back() {
+    for len in [1, 127, 128, 129, 5000] {
+        for width in [1, 20, 32, 33, 64] {
+            comes_back(Rows::Numbers(&numbers(len, width)), Compression::None);
+        }
+    }
+}
+
+#[test]
+fn singles_come_back_with_their_repeats() {
+    for len in [1, 128, 300, 4096] {
+        let singles: Vec<u32> = (0..len).map(|i| u32::MAX - (len - 1 - i) / 2 * 1000).collect();
+        let expected: Vec<_> = singles.iter().map(|&single| (OwnedKey::Number(single.into()), 1)).collect();
+        assert_eq!(read(&Encoder::default().singles(&singles).parts.concat()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn texts_of_every_length_come_back_under_every_compression() {
+    let bytes: Vec<u8> = (0..200_000u32).map(|i| (i % 251) as u8).collect();
+    let lens = (0..3000).map(|i| i % 90).chain([TEXT_BLOCK - 20, TEXT_BLOCK, 0, 150_000, 7]);
+    let row =
+        |(i, len)| TextRow { key: Span { start: i as u32, end: (i + len) as u32 }, count: COUNTS[i % 5] };
+    let rows: Vec<_> = lens.enumerate().map(row).collect();
+    for compression in [Compression::None, Compression::Lz4, Compression::Zstd] {
+        comes_back(Rows::Texts { bytes: &bytes, rows: &rows }, compression);
+    }
+}
+
+#[test]
+fn every_flipped_bit_and_every_cut_is_damage() {
+    let block = encoded(Rows::Numbers(&numbers(140, 9)), Compression::None);
+    for bit in 0..block.len() * 8 {
+        let mut flipped = block.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert!(matches!(read(&flipped), Err(Error::Damaged { .. })), "bit {bit}");
+    }
+    for len in 1..block.len() {
+        assert!(matches!(read(&block[..len]), Err(Error::Damaged { .. })), "cut at {len}");
+    }
+    assert!(matches!(read(&[0; 100]), Err(Error::Damaged { .. })));
+}

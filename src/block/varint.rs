@@ -1,0 +1,36 @@
+//! LEB128: seven bits a byte, lowest first, with the top bit set on all bytes but the last.
+
+pub(super) const LONGEST: usize = 10;
+
+/// Writes `value` at the start of `out`, and returns the bytes that it took.
+#[inline(always)]
+pub(super) fn write(out: &mut [u8], mut value: u64) -> usize {
+    let mut len = 0;
+    while value >= 0x80 {
+        out[len] = value as u8 | 0x80;
+        value >>= 7;
+        len += 1;
+    }
+    out[len] = value as u8;
+    len + 1
+}
+
+pub(super) fn push(out: &mut Vec<u8>, value: u64) {
+    let mut bytes = [0; LONGEST];
+    let len = write(&mut bytes, value);
+    out.extend_from_slice(&bytes[..len]);
+}
+
+/// Takes a value off the start of `bytes`.
+#[inline(always)]
+pub(super) fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}

@@ -1,0 +1,110 @@
+//! A [`Budget`], checked, with what it leaves open filled in from the machine.
+
+use std::path::PathBuf;
+
+use super::{KIB, MIB, Size, machine};
+use crate::error::{Error, Result};
+use crate::plan::Budget;
+
+const LEAST_MEMORY: u64 = 16 * MIB as u64;
+const DEFAULT_MAX_KEY: usize = MIB;
+/// Tables keep a key's length in 31 bits, and a batch's spans are 32 bits wide.
+const MOST_MAX_KEY: usize = 512 * MIB;
+const MOST_PARTITIONS: u32 = 1 << 16;
+const MOST_THREADS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Ceilings {
+    pub memory: usize,
+    pub disk: Disk,
+    pub threads: usize,
+    pub partitions: Option<u32>,
+    pub chunk_size: Option<usize>,
+    pub max_key: usize,
+}
+
+/// The disk space that a job may use.
+#[derive(Clone, Debug)]
+pub(crate) struct Disk {
+    pub dir: PathBuf,
+    /// Ceiling on allocated blocks.
+    pub ceiling: u64,
+    /// Free space to leave to others, however much they come to use. It is 0 under `--disk`.
+    pub reserve: u64,
+}
+
+impl Ceilings {
+    pub fn new(budget: &Budget) -> Result<Self> {
+        let usage = |message: String| Err(Error::Usage(message));
+        if let Some(memory @ ..LEAST_MEMORY) = budget.memory {
+            return usage(format!("-m {} is too little: the least is {}", Size(memory), Size(LEAST_MEMORY)));
+        }
+        if budget.partitions.is_some_and(|partitions| !(1..=MOST_PARTITIONS).contains(&partitions)) {
+            return usage(format!("-n must be from 1 to {MOST_PARTITIONS}"));
+        }
+        if budget.max_key.is_some_and(|max_key| !(1..=MOST_MAX_KEY).contains(&max_key)) {
+            return usage(format!("--max-key must be from 1 to {}", Size(MOST_MAX_KEY as u64)));
+        }
+        if budget.threads == Some(0) || budget.chunk_size == Some(0) {
+            return usage("-j and --chunk-size must be at least 1".into());
+        }
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let memory = budget.memory.unwrap_or_else(|| (machine::available_memory() / 4).max(LEAST_MEMORY));
+        Ok(Ceilings {
+            memory: memory.min(isize::MAX as u64).min(1 << 42) as usize,
+            disk: Disk::new(budget)?,
+            threads: budget.threads.unwrap_or_else(cores).min(MOST_THREADS),
+            partitions: budget.partitions,
+            chunk_size: budget.chunk_size,
+            max_key: budget.max_key.unwrap_or(DEFAULT_MAX_KEY),
+        })
+    }
+
+    /// The longest record. It leaves a longest key some company, and grows with the memory.
+    pub fn max_record(&self) -> usize {
+        (self.memory / 64 / self.threads).min(256 * MIB).max(self.max_key + 64 * KIB)
+    }
+
+    /// Plans with `plan`. If these ceilings are too low for it, fails naming the `-m` that would do.
+    pub fn fit<T>(&self, what: impl FnOnce() -> String, plan: impl Fn(&Ceilings) -> Option<T>) -> Result<T> {
+        plan(self).ok_or_else(|| {
+            let higher = std::iter::successors(Some(self.memory), |memory| memory.checked_add(memory / 16));
+            let enough = higher.map(|memory| memory.next_multiple_of(MIB)).take(500);
+            let mut enough = enough.filter(|&memory| plan(&Ceilings { memory, ..self.clone() }).is_some());
+            let remedy = enough
+                .next()
+                .map_or(String::new(), |memory| format!("; -m {} would do", Size(memory as u64)));
+            Error::Memory(format!(
+                "{} of memory is too little for {}{remedy}",
+                Size(self.memory as u64),
+                what()
+            ))
+        })
+    }
+}
+
+impl Disk {
+    fn new(budget: &Budget) -> Result<Self> {
+        let dir = budget.temp_dir.clone().unwrap_or_else(machine::default_temp_dir);
+        let free = machine::disk_space(&dir).and_then(|free| match dir.is_dir() {
+            true => Ok(free),
+            false => Err(std::io::ErrorKind::NotADirectory.into()),
+        });
+        // A directory that was not asked for is only missed if a job comes to need it.
+        let free = match free {
+            Err(error) if budget.temp_dir.is_some() => {
+                return Err(Error::io(format_args!("use {} for temporary files", dir.display()))(error));
+            }
+            free => free.unwrap_or(u64::MAX >> 16),
+        };
+        let (ceiling, reserve) =
+            budget.disk.map_or((free - free / 10, free / 10), |disk| (disk.min(u64::MAX >> 8), 0));
+        // Past `ulimit -f`, a write would not fail but kill the process.
+        let file_limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+        Ok(Disk {
+            dir,
+            ceiling: ceiling.min(file_limit.map_or(u64::MAX, |limit| limit.saturating_sub(2 * MIB as u64))),
+            reserve,
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! Phase two: one partition to keys and their counts.
+//!
+//! A partition with more keys than the table holds is split again, numbers by another modulus and
+//! texts under a fresh seed, until the pieces fit. Where there is no room for the pieces, it is read
+//! several times instead, for a share of its keys each time. Either way it ends, whatever the keys.
+
+mod tally;
+
+use std::io::Read;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tally::Tally;
+
+use crate::block::{Decoded, Decoder, Origin};
+use crate::error::Result;
+use crate::key::{Batch, BatchSink, Collect, KeyType, Picker, Residue, Router};
+use crate::partition::{Lanes, Partition, Partitions, Pressure, Scatter};
+use crate::progress::Progress;
+use crate::spill::Space;
+use crate::table::Sieve;
+
+/// The blocks of one partition, wherever they are. Dropping them frees their temporary space.
+pub(crate) trait Blocks {
+    /// Reads them from the start.
+    fn open(&self) -> Result<Box<dyn Read + '_>>;
+
+    fn origin(&self) -> &Origin;
+
+    fn bytes(&self) -> u64;
+
+    fn rows(&self) -> u64;
+}
+
+impl Blocks for Partition {
+    fn open(&self) -> Result<Box<dyn Read + '_>> {
+        Ok(Box::new(self.blocks.peek()))
+    }
+
+    fn origin(&self) -> &Origin {
+        self.blocks.space().origin()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.blocks.len()
+    }
+
+    fn rows(&self) -> u64 {
+        self.rows
+    }
+}
+
+/// What a [`Counter`] works with.
+#[derive(Clone)]
+pub(crate) struct Means {
+    pub key_type: KeyType,
+    pub longest_key: usize,
+    /// For the counts, on top of one longest key.
+    pub memory: usize,
+    /// For splitting.
+    pub lanes: Lanes,
+    pub space: Arc<Space>,
+    pub pressure: Arc<Pressure>,
+    pub progress: Progress,
+}
+
+/// One thread's counting of partition after partition.
+pub(crate) struct Counter {
+    means: Means,
+    tally: Tally,
+    reader: Reader,
+}
+
+impl Counter {
+    pub fn new(means: Means) -> Result<Self> {
+        let tally = Tally::new(means.memory, means.longest_key, &means.key_type)?;
+        Ok(Counter { means, tally, reader: Reader::default() })
+    }
+
+    /// Gives `sink` each key of `blocks` once, with its count. Returns the number of keys.
+    pub fn count(&mut self, blocks: Rc<dyn Blocks>, residue: Residue, sink: &mut dyn Collect) -> Result<u64> {
+        self.count_share(blocks, &Sieve::default(), residue, sink)
+    }
+
+    fn count_share(
+        &mut self,
+        blocks: Rc<dyn Blocks>,
+        sieve: &Sieve,
+        residue: Residue,
+        sink: &mut dyn Collect,
+    ) -> Result<u64> {
+        let Some(fitted) = self.load(&*blocks, sieve)? else {
+            drop(blocks);
+            return self.tally.drain(residue, sink);
+        };
+        // A new table has a new seed, and has not spent its memory on one family of keys.
+        self.tally = Tally::new(self.means.memory, self.means.longest_key, &self.means.key_type)?;
+        let mut distinct = 0;
+        if let Some(pieces) = self.split(&*blocks, sieve, 4 * blocks.bytes() / fitted)? {
+            drop(blocks);
+            while let Some((index, piece)) = pieces.next() {
+                distinct +=
+                    self.count(Rc::new(piece), residue.within(index, pieces.router.partitions()), sink)?;
+            }
+        } else {
+            for (half, blocks) in sieve.divide(2).zip([Rc::clone(&blocks), blocks]) {
+                distinct += self.count_share(blocks, &half, residue, sink)?;
+            }
+        }
+        Ok(distinct)
+    }
+
+    /// Counts the keys that `sieve` lets through. If they do not fit, says after how many bytes.
+    fn load(&mut self, blocks: &dyn Blocks, sieve: &Sieve) -> Result<Option<u64>> {
+        let (mut from, mut bytes, mut full) = (blocks.open()?, 0, false);
+        self.tally.expect(blocks.rows());
+        while !full {
+            let mut add = |keys: Decoded| {
+                self.tally.add(keys, &mut |_| {
+                    full = true;
+                    Ok(())
+                })
+            };
+            let Some(len) = self.reader.next(&mut from, blocks.origin(), sieve, &mut add)? else {
+                return Ok(None);
+            };
+            bytes += len as u64;
+            self.means.progress.advance(0)?;
+        }
+        Ok(Some(bytes))
+    }
+
+    /// Routes the keys that `sieve` lets through to about `pieces` partitions, if there is room.
+    fn split(&mut self, blocks: &dyn Blocks, sieve: &Sieve, pieces: u64) -> Result<Option<Arc<Partitions>>> {
+        let Means { lanes, space, pressure, progress, .. } = &self.means;
+        let pieces = lanes.partitions(pieces.clamp(7, 251));
+        let pieces = Partitions::new(space, Router::private(pieces), 0..pieces, Arc::clone(pressure));
+        let (mut from, mut scatter, mut numbers) =
+            (blocks.open()?, Scatter::new(&pieces, *lanes), Vec::new());
+        let mut add = |keys: Decoded| keys.as_batch(&mut numbers, |batch| scatter.add(batch));
+        while !pieces.has_shed() && self.reader.next(&mut from, blocks.origin(), sieve, &mut add)?.is_some() {
+            progress.advance(0)?;
+        }
+        scatter.finish()?;
+        Ok((!pieces.has_shed()).then_some(pieces))
+    }
+
+    /// Gives `sink` the keys of `partition`, with equal ones merged as far as memory allows. Its
+    /// space is freed as it is read. Returns the number of rows that `sink` was given.
+    pub fn merge(&mut self, mut partition: Partition, residue: Residue, sink: &mut BatchSink) -> Result<u64> {
+        let (origin, all) = (partition.origin().clone(), Sieve::default());
+        let (mut rows, mut unmerged, mut numbers) = (0, 0, Vec::new());
+        self.tally.expect(partition.rows);
+        loop {
+            let mut pass_on = |batch: Batch| {
+                unmerged += batch.len() as u64;
+                sink(residue.restore_batch(batch, &mut numbers))
+            };
+            let mut add = |keys: Decoded| self.tally.add(keys, &mut pass_on);
+            let ended = self.reader.next(&mut partition.blocks, &origin, &all, &mut add)?.is_none();
+            if ended || unmerged > 0 {
+                rows += std::mem::take(&mut unmerged)
+                    + self.tally.drain(residue, &mut |batch: Batch| sink(batch))?;
+            }
+            if ended {
+                return Ok(rows);
+            }
+        }
+    }
+}
+
+/// Decodes blocks through a sieve.
+#[derive(Default)]
+struct Reader {
+    decoder: Decoder,
+    picker: Picker,
+    numbers: Vec<i64>,
+}
+
+impl Reader {
+    fn next(
+        &mut self,
+        from: &mut dyn Read,
+        origin: &Origin,
+        sieve: &Sieve,
+        sink: &mut dyn FnMut(Decoded) -> Result<()>,
+    ) -> Result<Option<usize>> {
+        if sieve.is_open() {
+            return self.decoder.next(from, origin, sink);
+        }
+        self.decoder.next(from, origin, &mut |keys| {
+            keys.as_batch(&mut self.numbers, |batch| {
+                sink(Decoded::Batch(sieve.sift(batch, &mut self.picker)))
+            })
+        })
+    }
+}

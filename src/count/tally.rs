@@ -1,0 +1,124 @@
+//! The counts of one partition: a table, and for small numbers a bit each.
+//!
+//! Where numbers are dense and mostly occur once, as addresses do, a bit set takes the first
+//! occurrence of each, and only the repeats reach the table.
+
+use crate::block::Decoded;
+use crate::budget::Buffer;
+use crate::error::Result;
+use crate::key::{Batch, BatchSink, Collect, KeyType, Keys, MAX_BATCH, Residue};
+use crate::table::Table;
+
+/// The bit set is worth scanning while it has a row for every so many words.
+const WORDS_PER_ROW: u64 = 4;
+
+/// A key's count is its count in the table, plus one if its bit is set.
+pub(super) struct Tally {
+    table: Table,
+    seen: Buffer<u64>,
+    /// Numbers from `64 * covered` on go straight to the table.
+    covered: usize,
+    /// No bit is set from this word on.
+    used: usize,
+    numbers: Vec<i64>,
+    counts: Vec<u64>,
+}
+
+impl Tally {
+    /// While it is empty, it has room for a text of `longest_key` bytes on top of `memory`.
+    pub fn new(memory: usize, longest_key: usize, key_type: &KeyType) -> Result<Self> {
+        let for_bits = if key_type.is_numeric() { memory / 8 * 5 } else { 0 };
+        let table = Table::new(memory - for_bits + longest_key, longest_key)?;
+        let seen = Buffer::zeroed(for_bits / size_of::<u64>())?;
+        Ok(Tally { table, seen, covered: 0, used: 0, numbers: vec![], counts: vec![] })
+    }
+
+    /// Readies an empty tally for about `rows` rows.
+    pub fn expect(&mut self, rows: u64) {
+        self.covered = rows.saturating_mul(WORDS_PER_ROW).min(self.seen.len() as u64) as usize;
+    }
+
+    /// Counts `keys`, and gives those that there is no room for to `overflow`.
+    pub fn add(&mut self, keys: Decoded, overflow: &mut BatchSink) -> Result<()> {
+        let batch = match keys {
+            Decoded::Batch(batch) => batch,
+            Decoded::Singles(singles) => {
+                let repeats = self.mark(singles);
+                Batch { keys: Keys::Numbers(&self.numbers[..repeats]), weights: None }
+            }
+        };
+        let rest = self.table.add(batch)?;
+        if rest.len() > 0 { overflow(rest) } else { Ok(()) }
+    }
+
+    /// Sets the bits of `singles`. Those that cannot be counted so go to the start of `numbers`.
+    fn mark(&mut self, singles: &[u32]) -> usize {
+        self.numbers.resize(MAX_BATCH, 0);
+        let (seen, repeats) = (&mut self.seen[..self.covered], &mut self.numbers[..MAX_BATCH]);
+        let (mut len, mut highest) = (0, 0);
+        for &single in singles {
+            repeats[len % MAX_BATCH] = single.into();
+            highest = highest.max(single);
+            let bit = 1 << (single % 64);
+            len += match seen.get_mut(single as usize / 64) {
+                Some(word) => usize::from(std::mem::replace(word, *word | bit) & bit != 0),
+                None => 1,
+            };
+        }
+        self.used = self.used.max(self.covered.min(highest as usize / 64 + 1));
+        len
+    }
+
+    /// Gives `sink` each key with its count, and is then empty. Returns the number of keys.
+    pub fn drain(&mut self, residue: Residue, sink: &mut dyn Collect) -> Result<u64> {
+        let Tally { table, numbers, counts, .. } = self;
+        let seen = &mut self.seen[..self.used];
+        table.rows(&mut |batch| {
+            let Keys::Numbers(quotients) = batch.keys else { return sink.take(batch) };
+            let mut take_bit = |quotient: i64| match seen.get_mut((quotient as u64 / 64) as usize) {
+                Some(word) => std::mem::replace(word, *word & !(1 << (quotient & 63))) >> (quotient & 63) & 1,
+                None => 0,
+            };
+            counts.clear();
+            counts.extend(
+                quotients.iter().enumerate().map(|(i, &q)| batch.weight(i).wrapping_add(take_bit(q))),
+            );
+            sink.take(residue.restore_batch(Batch { weights: Some(counts), ..batch }, numbers))
+        })?;
+        let distinct = table.len() as u64 + seen.iter().map(|word| u64::from(word.count_ones())).sum::<u64>();
+
+        if sink.least_count() <= 1 {
+            numbers.resize(MAX_BATCH + 1, 0);
+            for (start, words) in (0..).step_by(MAX_BATCH).zip(seen.chunks(MAX_BATCH / 64)) {
+                let len = list_bits(words, numbers, |bit| residue.restore(start + bit));
+                if len > 0 {
+                    sink.take(Batch { keys: Keys::Numbers(&numbers[..len]), weights: None })?;
+                }
+            }
+        }
+        self.seen[..std::mem::take(&mut self.used)].fill(0);
+        self.table.clear()?;
+        Ok(distinct)
+    }
+}
+
+/// Writes `number(i)` for each bit `i` that is set in `words`, and returns how many there are.
+/// `out` has room for one more.
+#[inline(always)]
+fn list_bits(words: &[u64], out: &mut [i64], number: impl Fn(i64) -> i64) -> usize {
+    let mut len = 0;
+    for (start, mut word) in (0..).step_by(64).zip(words.iter().copied()) {
+        // Four at a time, set or not, so that the loop's end is seldom a surprise.
+        loop {
+            for _ in 0..4 {
+                out[len] = number(start + i64::from(word.trailing_zeros()));
+                len += usize::from(word != 0);
+                word &= word.wrapping_sub(1);
+            }
+            if word == 0 {
+                break;
+            }
+        }
+    }
+    len
+}

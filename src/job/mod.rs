@@ -1,0 +1,154 @@
+//! Runs a plan: threads, phases and passes. Only this module knows the whole line.
+
+mod engine;
+mod feed;
+mod lookup;
+mod passes;
+mod results;
+mod scan;
+mod shares;
+mod shortlist;
+
+use std::io::Write;
+
+use engine::Engine;
+use results::{Filled, Results};
+use scan::Scanner;
+use shares::{Needs, Shares};
+use shortlist::Shortlist;
+
+use crate::budget::Ceilings;
+use crate::error::Result;
+use crate::extract::Extractor;
+use crate::input::Source;
+use crate::partition::Partitions;
+use crate::plan::{Budget, KeySpec, Order, Report, Style};
+use crate::progress::Progress;
+use crate::report::{Printer, Render};
+use crate::table::{Sieve, Table};
+
+/// A count: how keys are made, which rows are wanted, and within what budget.
+///
+/// ```
+/// use hashtally::{Job, KeySpec, Kind, Source, Style};
+///
+/// let job = Job { keys: KeySpec { kind: Kind::Ints, ..KeySpec::default() }, ..Job::default() };
+/// let ages = Source::Reader { name: "ages".into(), reader: Box::new(&b"41,29,41\n"[..]) };
+/// let mut out = Vec::new();
+/// let summary = job.write(vec![ages], Style::default(), &mut out)?;
+/// assert_eq!(out, b"2\t41\n1\t29\n");
+/// assert_eq!(summary.counted, 3);
+/// # Ok::<(), hashtally::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    /// How input becomes keys.
+    pub keys: KeySpec,
+    /// Which rows are wanted.
+    pub report: Report,
+    /// What the job may use.
+    pub budget: Budget,
+    /// The handle through which it is watched and cancelled.
+    pub progress: Progress,
+}
+
+/// The figures of a finished job.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Bytes of input as stored, once however many passes there were.
+    pub input_bytes: u64,
+    /// The sum of all counts.
+    pub counted: u64,
+    /// Records and pieces that held no key.
+    pub skipped: u64,
+    /// The number of distinct keys, unless the report was made without finding them all.
+    pub distinct: Option<u64>,
+    /// Rows in the report.
+    pub rows: u64,
+    /// Whether [`Report::top`] left rows out.
+    pub more_rows: bool,
+    /// Times that the input was read.
+    pub passes: u32,
+    /// The number of partitions.
+    pub partitions: u32,
+    /// Threads that ran.
+    pub threads: usize,
+    /// The memory ceiling, in bytes.
+    pub memory_limit: u64,
+    /// The most temporary disk space that was held at once, in bytes.
+    pub peak_disk_bytes: u64,
+    /// What the user should know, such as where the first skip was.
+    pub notices: Vec<String>,
+}
+
+impl Job {
+    /// Counts `sources` and prints the report to `out`.
+    pub fn write(&self, sources: Vec<Source>, style: Style, out: &mut (dyn Write + Send)) -> Result<Summary> {
+        let extractor = Extractor::new(&self.keys)?;
+        let mut printer = Printer::new(style, extractor.key_type(), &self.keys)?;
+        self.run(sources, extractor, &mut printer, out)
+    }
+
+    fn run(
+        &self,
+        sources: Vec<Source>,
+        extractor: Extractor,
+        render: &mut dyn Render,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Summary> {
+        let ceilings = Ceilings::new(&self.budget)?;
+        let wanted =
+            self.report.keys.iter().map(|key| extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
+        let reserved =
+            if wanted.is_empty() { 0 } else { (ceilings.threads + 1) * Table::memory_for(&wanted) };
+        let scanner = Scanner::open(sources, (&self.keys, extractor), &ceilings, reserved, &self.progress)?;
+        let summary = if wanted.is_empty() {
+            self.count(&scanner, render, out)?
+        } else {
+            lookup::write((&wanted, &scanner.look_up(&wanted)?), scanner.totals().counted, render, out)?;
+            Summary { rows: wanted.len() as u64, ..scanner.engine.summary() }
+        };
+        let totals = scanner.totals();
+        Ok(Summary {
+            input_bytes: totals.input_bytes,
+            counted: totals.counted,
+            skipped: totals.skips.count,
+            passes: scanner.passes(),
+            notices: scanner.notices(),
+            ..summary
+        })
+    }
+
+    fn count(
+        &self,
+        scanner: &Scanner,
+        render: &mut dyn Render,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Summary> {
+        // One more than is wanted tells whether there are more.
+        let shortlist = match (self.report.order, self.report.top) {
+            (Order::Count, Some(top)) => scanner.shortlist(top.saturating_add(1))?,
+            _ => Shortlist::Within(Sieve::default()),
+        };
+        let mut results = Results::new(&scanner.engine, &self.report, render, out);
+        let mut take = |partitions: &Partitions, all_rows, may_shed| {
+            results.count(&Filled { partitions, may_shed }, all_rows, scanner.totals().counted)
+        };
+        let saw_all_keys = match shortlist {
+            Shortlist::Within(sieve) => {
+                let is_open = sieve.is_open();
+                scanner.partition(None, sieve, |partitions, round| {
+                    take(partitions, round.all_rows, round.may_shed)
+                })?;
+                is_open
+            }
+            Shortlist::Proved { partitions, complete } => {
+                take(&partitions, 0, false)?;
+                complete
+            }
+        };
+        let summary = results.finish()?;
+        Ok(Summary { distinct: summary.distinct.filter(|_| saw_all_keys), ..summary })
+    }
+}

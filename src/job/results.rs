@@ -1,0 +1,186 @@
+//! Phase two and the report: partitions are counted on all threads, and their rows written in order.
+
+use std::io::Write;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::{Engine, Summary};
+use crate::budget::Size;
+use crate::count::Blocks;
+use crate::error::{Error, Result};
+use crate::key::Residue;
+use crate::partition::Partitions;
+use crate::plan::{Order, Report};
+use crate::progress::Phase;
+use crate::report::{Collector, Output, Render, Runs, Sorter, Streamer, Written};
+use crate::sync::parallel;
+
+/// Partitions that are ready to be counted. No key is in two of them.
+pub(crate) trait Supply: Sync {
+    /// The bytes of their blocks.
+    fn bytes(&self) -> u64;
+
+    /// How many there are, at most.
+    fn len(&self) -> usize;
+
+    fn next(&self) -> Result<Option<(Residue, Rc<dyn Blocks>)>>;
+
+    /// Gives up one that has not been taken, to free its temporary space, if it can.
+    fn shed(&self) -> bool {
+        false
+    }
+}
+
+/// The partitions of one pass.
+pub(crate) struct Filled<'a> {
+    pub partitions: &'a Partitions,
+    pub may_shed: bool,
+}
+
+impl Supply for Filled<'_> {
+    fn bytes(&self) -> u64 {
+        self.partitions.bytes()
+    }
+
+    fn len(&self) -> usize {
+        self.partitions.kept().len()
+    }
+
+    fn next(&self) -> Result<Option<(Residue, Rc<dyn Blocks>)>> {
+        let residue = |index| Residue::WHOLE.within(index, self.partitions.router.partitions());
+        Ok(self.partitions.next().map(|(index, partition)| (residue(index), Rc::new(partition) as _)))
+    }
+
+    fn shed(&self) -> bool {
+        self.may_shed && self.partitions.shed()
+    }
+}
+
+/// A report in the making.
+pub(crate) struct Results<'a> {
+    engine: &'a Engine,
+    report: &'a Report,
+    runs: Runs,
+    output: Output<'a>,
+    /// The rows of the partitions that have been counted, and their keys.
+    rows: AtomicU64,
+    distinct: AtomicU64,
+    /// The rows of all partitions, counted or not.
+    all_rows: u64,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        report: &'a Report,
+        render: &'a mut dyn Render,
+        out: &'a mut (dyn Write + Send),
+    ) -> Self {
+        let pressure = Arc::clone(&engine.pressure);
+        let runs = Runs::new(report.order, &engine.space, move || pressure.compression());
+        Results {
+            engine,
+            report,
+            runs,
+            output: Output::new(render, report.top, out),
+            rows: 0.into(),
+            distinct: 0.into(),
+            all_rows: 0,
+        }
+    }
+
+    /// Counts the partitions of `supply`. All supplies together hold `all_rows` rows, whose counts
+    /// add up to `counted`. Returns whether more could change the report.
+    pub fn count(&mut self, supply: &dyn Supply, all_rows: u64, counted: u64) -> Result<bool> {
+        self.all_rows = all_rows;
+        self.output.set_counted(counted);
+        let progress = &self.engine.progress;
+        progress.begin(Phase::Count, progress.snapshot().pass, Some(supply.bytes()));
+        self.count_all(supply).map_err(|error| self.explain(error))?;
+        if self.rows.load(Relaxed) < all_rows {
+            self.prepare_for_more().map_err(|error| self.explain(error))?;
+        }
+        Ok(!self.output.is_full())
+    }
+
+    /// Keeps the runs of many passes from piling up, or fails now if they are bound to outgrow the space.
+    fn prepare_for_more(&self) -> Result<()> {
+        let Engine { shares, space, progress, .. } = self.engine;
+        match self.report.top {
+            Some(top) => self.runs.condense(1, Some(top.saturating_add(1)), shares.writing, progress),
+            None if self.report.min_count <= 1 && self.space_needed() > space.capacity() / 4 * 5 => {
+                Err(Runs::no_room())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn count_all(&self, supply: &dyn Supply) -> Result<()> {
+        let Engine { shares, progress, .. } = self.engine;
+        let (stop, make_room) = (|| self.output.close(), || supply.shed());
+        let work = |_| {
+            let memory = shares.sorting + shares.longest_key;
+            let mut collector: Box<dyn Collector> = match self.report.order {
+                Order::Unsorted => {
+                    Box::new(Streamer::new(self.report, memory, shares.longest_key, &self.output)?)
+                }
+                _ => Box::new(Sorter::new(self.report, memory, &self.runs, &make_room)?),
+            };
+            let mut counter = self.engine.counter(shares.counting, shares.longest_key)?;
+            while !self.output.is_full()
+                && let Some((residue, blocks)) = supply.next()?
+            {
+                let (bytes, rows) = (blocks.bytes(), blocks.rows());
+                self.distinct.fetch_add(counter.count(blocks, residue, &mut *collector)?, Relaxed);
+                self.rows.fetch_add(rows, Relaxed);
+                progress.advance(bytes)?;
+            }
+            Ok(collector)
+        };
+        let threads = shares.threads.min(supply.len()).min(1 + (supply.bytes() >> 15) as usize);
+        let collectors = parallel(0..threads, stop, work)?;
+        // The last runs wait until no partition takes room.
+        parallel(collectors, stop, |mut collector| collector.finish()).map(drop)
+    }
+
+    /// Writes what is still to be written. The summary has no figures on the input.
+    pub fn finish(self) -> Result<Summary> {
+        let Engine { shares, progress, .. } = self.engine;
+        let distinct = (!self.output.is_full()).then_some(self.distinct.load(Relaxed));
+        if self.report.order != Order::Unsorted {
+            let limit = self.report.top.map(|top| top.saturating_add(1));
+            progress.begin(
+                Phase::Write,
+                progress.snapshot().pass,
+                Some(self.runs.rows().min(limit.unwrap_or(u64::MAX))),
+            );
+            self.runs
+                .write(&self.output, limit, shares.writing, progress)
+                .map_err(|error| self.explain(error))?;
+        }
+        let Written { rows, more_rows, .. } = self.output.finish()?;
+        Ok(Summary { distinct, rows, more_rows, ..self.engine.summary() })
+    }
+
+    /// About what the runs will take in the end, if the partitions so far are like the others.
+    fn space_needed(&self) -> u64 {
+        let (rows, distinct) = (self.rows.load(Relaxed), self.distinct.load(Relaxed));
+        let distinct_share = if rows == 0 { 1.0 } else { distinct as f64 / rows as f64 };
+        (self.runs.bytes_per_row() * distinct_share * self.all_rows.max(rows) as f64) as u64
+    }
+
+    /// Says what to do about a lack of room for runs.
+    fn explain(&self, error: Error) -> Error {
+        let Error::Disk(_) = error else { return error };
+        let space = &self.engine.space;
+        let needed = self.space_needed().max(space.capacity());
+        Error::Disk(format!(
+            "sorting the rows takes about {} of temporary space, which is more than {}; \
+             --disk {} would do, or --sort none or a small -k, which need none",
+            Size(needed),
+            space.limit(),
+            space.disk_for(needed + needed / 4),
+        ))
+    }
+}

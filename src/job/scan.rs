@@ -1,0 +1,205 @@
+//! Passes over the input: chunks to batches on all threads, with the totals and the skips.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+
+use super::{Engine, Needs, Shares};
+use crate::budget::{Ceilings, MIB, Size};
+use crate::error::{Error, Result};
+use crate::extract::{Extractor, Fault, Limits, Skips};
+use crate::input::{DEFAULT_CHUNK_SIZE, Input, Position, Reading, Source};
+use crate::key::{Batch, Picker};
+use crate::plan::KeySpec;
+use crate::progress::{Phase, Progress};
+use crate::sync::{lock, parallel};
+use crate::table::{Sieve, Table};
+
+/// The input of a job, ready to be read as often as it allows.
+pub(crate) struct Scanner {
+    pub engine: Engine,
+    pub input: Input,
+    extractor: Extractor,
+    reading: Reading,
+    limits: Limits,
+    stop_words: Sieve,
+    passes: AtomicU32,
+    totals: OnceLock<Totals>,
+}
+
+/// What a whole pass found.
+#[derive(Default)]
+pub(crate) struct Totals {
+    pub input_bytes: u64,
+    /// The sum of the weights of all keys but stop words.
+    pub counted: u64,
+    pub skips: Skips,
+    found_key: bool,
+}
+
+/// Whether a pass should go on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    Continue,
+    Abandon,
+}
+
+impl Scanner {
+    /// Opens `sources`, and divides the memory, of which the caller keeps `reserved`.
+    pub fn open(
+        sources: Vec<Source>,
+        (spec, extractor): (&KeySpec, Extractor),
+        ceilings: &Ceilings,
+        reserved: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let stop_keys = extractor.stop_keys()?;
+        let stop_memory = if stop_keys.is_empty() { 0 } else { 2 * Table::memory_for(&stop_keys) };
+        let input = Input::open(sources, spec)?;
+        let shared = reserved + stop_memory + extractor.shared_memory() + input.memory();
+        let text_bytes = input.stored_bytes().filter(|_| input.is_plain());
+        let plan = |ceilings: &Ceilings| {
+            let reading = reading(&input, &extractor, ceilings);
+            let limits = Limits { max_key: ceilings.max_key, max_record: reading.max_record };
+            let needs = Needs {
+                shared: shared + reading.decoders * reading.decoder_memory,
+                per_thread: reading.memory_per_reader() + extractor.worker_memory(limits),
+                input_bytes: text_bytes,
+            };
+            Some((Shares::new(ceilings, extractor.key_type(), needs)?, reading, limits))
+        };
+        let what = || match input.decoder_memory() {
+            decoder @ MIB.. => format!("this job, whose input takes {} to decompress", Size(decoder as u64)),
+            _ => "this job with its --max-key, -n, patterns, stop words and list of files".into(),
+        };
+        let (shares, reading, limits) = ceilings.fit(what, plan)?;
+        Ok(Scanner {
+            engine: Engine::new(ceilings, shares, extractor.key_type(), text_bytes, progress),
+            stop_words: if stop_keys.is_empty() {
+                Sieve::default()
+            } else {
+                Sieve::default().except(Table::of(&stop_keys)?)
+            },
+            input,
+            extractor,
+            reading,
+            limits,
+            passes: 0.into(),
+            totals: OnceLock::new(),
+        })
+    }
+
+    /// The passes that have been started, less those that were abandoned before they had cost much.
+    pub fn passes(&self) -> u32 {
+        self.passes.load(Relaxed)
+    }
+
+    /// What the first whole pass found. There must have been one.
+    pub fn totals(&self) -> &Totals {
+        self.totals.get().expect("a pass has been completed")
+    }
+
+    /// Reads the input once. Each thread gives the keys that `sieve` lets through to `add`, with a
+    /// state of its own from `start`. Returns the states, unless `add` abandoned the pass.
+    pub fn pass<S: Send>(
+        &self,
+        sieve: &Sieve,
+        start: impl Fn() -> Result<S> + Sync,
+        add: impl Fn(&mut S, Batch) -> Result<Flow> + Sync,
+    ) -> Result<Option<Vec<S>>> {
+        let progress = &self.engine.progress;
+        progress.begin(Phase::Read, self.passes.fetch_add(1, Relaxed) + 1, self.input.stored_bytes());
+        let pass = self.input.pass(self.reading.clone(), progress)?;
+        let abandoned = AtomicBool::new(false);
+        // Chunks are handed out in order and finished, so the earliest fault is the input's first.
+        let faults = Mutex::new(Vec::<(Position, String)>::new());
+        let work = |_| {
+            let (mut reader, mut worker) = (pass.reader()?, self.extractor.worker(self.limits));
+            let (mut state, mut totals) = (start()?, Totals::default());
+            let (mut unstopped, mut sifted) = (Picker::default(), Picker::default());
+            let mut sink = |batch: Batch| {
+                let batch = self.stop_words.sift(batch, &mut unstopped);
+                totals.found_key = true;
+                totals.counted = batch.add_weights_to(totals.counted)?;
+                if add(&mut state, sieve.sift(batch, &mut sifted))? == Flow::Abandon {
+                    abandoned.store(true, Relaxed);
+                    pass.stop();
+                }
+                Ok(())
+            };
+            while let Some(chunk) = reader.next()? {
+                match worker.extract(chunk, &mut sink) {
+                    Ok(()) => {}
+                    Err(Fault::Other(error)) => return Err(error),
+                    Err(Fault::At(position, cause)) => {
+                        lock(&faults).push((position, cause));
+                        pass.stop();
+                    }
+                }
+            }
+            Ok((state, Totals { skips: worker.into_skips(), ..totals }))
+        };
+        let finished = parallel(0..self.engine.shares.threads, || pass.stop(), work);
+        if let Some((position, cause)) = lock(&faults).drain(..).min() {
+            return Err(Error::Input { place: self.input.place(position), cause });
+        }
+        let (states, totals): (Vec<_>, Vec<_>) = finished?.into_iter().unzip();
+        let input_bytes = pass.stored_bytes_read();
+        if abandoned.into_inner() {
+            let negligible =
+                self.input.stored_bytes().is_some_and(|all| input_bytes < (all / 4).max(32 * MIB as u64));
+            self.passes.fetch_sub(negligible.into(), Relaxed);
+            return Ok(None);
+        }
+        self.note_totals(input_bytes, totals)?;
+        Ok(Some(states))
+    }
+
+    fn note_totals(&self, input_bytes: u64, parts: Vec<Totals>) -> Result<()> {
+        let mut all = Totals { input_bytes, ..Totals::default() };
+        for part in parts {
+            all.counted = all.counted.checked_add(part.counted).ok_or(Error::Overflow)?;
+            all.found_key |= part.found_key;
+            all.skips.merge(part.skips);
+        }
+        if !all.found_key
+            && let Some(skips) = self.describe(&all.skips)
+        {
+            return Err(Error::NoKeys(format!("found no key: {skips}")));
+        }
+        if self.totals.get_or_init(|| Totals { skips: all.skips.clone(), ..all }).counted != all.counted {
+            return Err(Error::io("read the input again")(std::io::Error::other(
+                "it has changed since the first pass",
+            )));
+        }
+        Ok(())
+    }
+
+    /// What the user should know about the input, once there has been a whole pass.
+    pub fn notices(&self) -> Vec<String> {
+        self.input.notices().into_iter().chain(self.describe(&self.totals().skips)).collect()
+    }
+
+    fn describe(&self, skips: &Skips) -> Option<String> {
+        let first = skips.first.as_ref()?;
+        let (place, cause) = (self.input.place(first.position), &first.cause);
+        let hint = first.hint.as_ref().map_or(String::new(), |hint| format!("; {hint}"));
+        Some(match skips.count {
+            1 => format!("skipped 1, at {place}: {cause}{hint}"),
+            count => format!("skipped {count}, the first at {place}: {cause}{hint}"),
+        })
+    }
+}
+
+fn reading(input: &Input, extractor: &Extractor, ceilings: &Ceilings) -> Reading {
+    let needed = input.decoder_memory();
+    let decoders = (ceilings.memory / 4 / needed.max(1)).min(ceilings.threads).min(input.streams()).max(1);
+    // A later member of a compressed file may need more than its first.
+    let slack = if input.is_plain() { 0 } else { (ceilings.memory / 32 / decoders).min(128 * MIB) };
+    Reading {
+        boundary: extractor.boundary(),
+        chunk_size: ceilings.chunk_size.unwrap_or(DEFAULT_CHUNK_SIZE),
+        max_record: ceilings.max_record(),
+        decoders,
+        decoder_memory: needed.max(slack),
+    }
+}

@@ -1,0 +1,114 @@
+//! Who gets how much of the memory.
+//!
+//! It is all divided before the job starts, and each part is built with its share and cannot outgrow
+//! it. The temporary space keeps its share throughout; each thread spends its own anew in each phase.
+
+use crate::block::CODEC_MEMORY;
+use crate::budget::{Ceilings, KIB, MIB};
+use crate::key::{KeyType, ValueType};
+use crate::partition::Lanes;
+use crate::report::MergeRoom;
+
+/// The pages of the program and its libraries, the main stack, and the allocator's own.
+const PROCESS: usize = 5 * MIB + 512 * KIB;
+/// A thread's stack, and its batches and other small buffers.
+const THREAD: usize = 384 * KIB;
+/// The least that a thread can work in, beside what is fixed.
+const LEAST_WORK: usize = MIB;
+/// More than this makes no thread faster.
+const MOST_WORK: usize = 512 * MIB;
+/// Sorting gets slower with size, as it leaves the caches.
+const MOST_SORTING: usize = 64 * MIB;
+/// What a partition's bookkeeping takes.
+const PARTITION: usize = 128;
+
+/// What a job needs before any counting.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    /// For the whole job: decoders, patterns, stop words.
+    pub shared: usize,
+    /// For each thread's reading and extraction in phase one.
+    pub per_thread: usize,
+    /// The length of the input, where that is known.
+    pub input_bytes: Option<u64>,
+}
+
+/// The division of the memory. All but `space` is for each thread.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    pub threads: usize,
+    pub partitions: u32,
+    pub longest_key: usize,
+    /// For the partitions and runs that stay in memory.
+    pub space: usize,
+
+    /// Phase one: the hot table, the buffers, and the table that merges equal keys in partitions.
+    pub hot: usize,
+    pub lanes: Lanes,
+    pub merging: Option<usize>,
+    /// All of that, for a pass that needs none of it.
+    pub phase_one: usize,
+
+    /// Phase two: the table and the rows, each on top of a longest key, and the buffers for splitting.
+    pub counting: usize,
+    pub sorting: usize,
+    pub splitting: Lanes,
+
+    pub writing: MergeRoom,
+}
+
+impl Shares {
+    /// Returns `None` if the ceiling is too low for even one thread.
+    pub fn new(ceilings: &Ceilings, key_type: &KeyType, needs: Needs) -> Option<Self> {
+        let longest_key = match key_type.values {
+            ValueType::Text => ceilings.max_key,
+            // Typed values are at most 17 bytes, and twice that if all are escaped.
+            ValueType::Int | ValueType::Ip => 36 * key_type.columns.len(),
+        };
+        let given = ceilings.partitions.unwrap_or(0) as usize;
+        let usable = ceilings.memory.checked_sub(PROCESS + needs.shared + given * PARTITION)?;
+        let fixed_one = THREAD + CODEC_MEMORY + needs.per_thread;
+        let fixed_two = THREAD + CODEC_MEMORY + 3 * longest_key;
+        let fixed_three = THREAD + CODEC_MEMORY + MergeRoom::LONG_KEYS * longest_key;
+        let least_lanes = given * Lanes::LEAST_PER_PARTITION;
+        let least_thread = (fixed_one + 2 * least_lanes).max(fixed_two).max(fixed_three) + LEAST_WORK;
+        let least_space = longest_key + 256 * KIB;
+        usable.checked_sub(least_thread + least_space)?;
+
+        let for_input =
+            needs.input_bytes.map_or(usize::MAX, |bytes| 1 + (bytes / (128 * KIB) as u64) as usize);
+        let threads = (usable / (least_thread + least_thread / 2)).clamp(1, ceilings.threads.min(for_input));
+        let spare = usable - least_space - threads * least_thread;
+        // The threads' part is the larger while it is small, because their speed depends on it.
+        let extra = (spare / threads / 2).max((spare / threads / 4 * 3).min(8 * MIB)).min(MOST_WORK);
+        let thread = least_thread + extra;
+
+        let (one, two) = (thread - fixed_one, thread - fixed_two);
+        let merging =
+            (one / 5 > longest_key / 2 + 256 * KIB && one / 2 > least_lanes + longest_key).then_some(one / 5);
+        let for_tables = one / 2 - merging.map_or(0, |merging| merging + longest_key / 2);
+        let lanes = Lanes::new(one / 2 - merging.map_or(0, |_| longest_key / 2), key_type);
+        let wanted = match needs.input_bytes {
+            Some(bytes) if key_type.is_numeric() => (bytes >> 17).min(1024),
+            Some(bytes) => (bytes >> 19).min((bytes >> 24).clamp(256, 1024)),
+            None if key_type.is_numeric() => 1024,
+            None => 256,
+        };
+        let counting = two / 5 * 2;
+        Some(Shares {
+            threads,
+            partitions: ceilings.partitions.unwrap_or_else(|| lanes.partitions(wanted)),
+            longest_key,
+            space: usable - threads * thread,
+            // A number costs no more to partition than to look up in a table that has left the caches.
+            hot: if key_type.is_numeric() { for_tables.min(24 * MIB) } else { for_tables },
+            lanes,
+            merging,
+            phase_one: one,
+            counting,
+            sorting: (two / 2).min(MOST_SORTING),
+            splitting: Lanes::new(two / 10, key_type),
+            writing: MergeRoom { threads, memory: thread - fixed_three },
+        })
+    }
+}

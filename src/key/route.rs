@@ -1,0 +1,104 @@
+//! Which partition a key goes to: numbers by value mod N, texts by hash.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Batch, Hasher, Keys, Span, hash::scale};
+
+/// Sends each key to one of N partitions.
+#[derive(Clone, Copy)]
+pub(crate) struct Router {
+    partitions: u32,
+    /// `floor((2^64 - 1) / N)`, which turns a division of 32 bits into a multiplication.
+    reciprocal: u64,
+    /// `None` stands for the published hash.
+    hasher: Option<Hasher>,
+}
+
+impl Router {
+    /// For temporary partitions, where any hash will do.
+    pub fn private(partitions: u32) -> Self {
+        Router { hasher: Some(Hasher::random()), ..Self::published(partitions) }
+    }
+
+    /// For partitions that other programs see: a text goes to `XXH3-64(text) mod N`.
+    pub fn published(partitions: u32) -> Self {
+        Router { partitions, reciprocal: u64::MAX / u64::from(partitions), hasher: None }
+    }
+
+    pub fn partitions(&self) -> u32 {
+        self.partitions
+    }
+
+    /// `number mod N`, and the quotient, which is all that the partition needs to hold.
+    #[inline(always)]
+    pub fn number(&self, number: i64) -> (usize, i64) {
+        let n = i64::from(self.partitions);
+        let quotient = match u32::try_from(number) {
+            Ok(small) => ((u128::from(u64::from(small) + 1) * u128::from(self.reciprocal)) >> 64) as i64,
+            Err(_) => number.div_euclid(n),
+        };
+        (number.wrapping_sub(quotient.wrapping_mul(n)) as usize, quotient)
+    }
+
+    /// The partition of a key in a batch.
+    #[inline(always)]
+    pub fn text(&self, bytes: &[u8], span: Span) -> usize {
+        match &self.hasher {
+            Some(hasher) => scale(hasher.text(bytes, span), self.partitions),
+            None => (xxh3_64(span.of(bytes)) % u64::from(self.partitions)) as usize,
+        }
+    }
+}
+
+/// What turns the quotients that a partition holds back into numbers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Residue {
+    modulus: i64,
+    remainder: i64,
+}
+
+impl Residue {
+    /// For numbers that were never divided.
+    pub const WHOLE: Residue = Residue { modulus: 1, remainder: 0 };
+
+    /// The residue of partition `index`, when these quotients are routed to `partitions` again.
+    pub fn within(self, index: u32, partitions: u32) -> Self {
+        Residue {
+            modulus: self.modulus.wrapping_mul(partitions.into()),
+            remainder: self.restore(index.into()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn restore(self, quotient: i64) -> i64 {
+        quotient.wrapping_mul(self.modulus).wrapping_add(self.remainder)
+    }
+
+    /// `batch` with its quotients restored, in `numbers`.
+    pub fn restore_batch<'a>(self, batch: Batch<'a>, numbers: &'a mut Vec<i64>) -> Batch<'a> {
+        let Keys::Numbers(quotients) = batch.keys else { return batch };
+        numbers.clear();
+        numbers.extend(quotients.iter().map(|&quotient| self.restore(quotient)));
+        Batch { keys: Keys::Numbers(numbers), ..batch }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_go_to_their_remainder_and_come_back_whole() {
+        let edges = [i64::MIN, -1001, -1, 0, 1, 999, 1000, u32::MAX.into(), 1 << 32, i64::MAX];
+        let near_multiples = (0..2000).map(|step| i64::from(u32::MAX) - step);
+        for number in edges.into_iter().chain(near_multiples) {
+            for n in [1, 2, 7, 1000, 1021, 65536] {
+                let (outer, quotient) = Router::private(n).number(number);
+                assert_eq!(outer as i64, number.rem_euclid(n.into()));
+                let (inner, quotient) = Router::private(13).number(quotient);
+                let residue = Residue::WHOLE.within(outer as u32, n).within(inner as u32, 13);
+                assert_eq!(residue.restore(quotient), number);
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The table in front of the partitions, and the judgement of when it pays.
+//!
+//! It fills, growing while most keys hit it or all of them seem likely to fit. Once full it only
+//! counts the keys that it has. It starts afresh when those go cold, as in sorted or drifting
+//! input, and stands aside for a while when too few keys repeat. None of this affects the result:
+//! whatever it holds goes to the partitions in the end.
+
+use crate::error::Result;
+use crate::key::{Batch, BatchSink, Keys};
+use crate::table::Table;
+
+/// The keys that it admits before it first asks whether more would pay.
+const FIRST_KEYS: usize = 1 << 14;
+/// A full table's hit rate is measured over this many keys.
+const WINDOW: usize = 1 << 15;
+/// It stands aside for this many times the keys that it held.
+const REST: usize = 256;
+
+pub(crate) struct HotTable {
+    table: Table,
+    memory: usize,
+    most_keys: usize,
+    state: State,
+    /// Keys offered, and those of them that were new or turned away, since the state last changed.
+    seen: usize,
+    missed: usize,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    /// With the hit rate that it had at half the size.
+    Filling(f64),
+    /// With the hit rate that it had as it filled.
+    Full(f64),
+    /// For so many keys.
+    Resting(usize),
+}
+
+impl HotTable {
+    pub fn new(memory: usize) -> Result<Self> {
+        let table = Table::new(memory, 0)?;
+        Ok(HotTable { table, memory, most_keys: FIRST_KEYS, state: State::Filling(0.0), seen: 0, missed: 0 })
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.table.memory()
+    }
+
+    /// Counts what it can of `batch`, and gives the rest to `overflow`.
+    pub fn add(&mut self, batch: Batch, overflow: &mut BatchSink) -> Result<()> {
+        self.seen += batch.len();
+        if let State::Resting(keys) = self.state {
+            if self.seen >= keys {
+                self.enter(State::Filling(0.0));
+            }
+            return overflow(batch);
+        }
+        let len = self.table.len();
+        let rest = self.table.add(batch)?;
+        let turned_away = rest.len();
+        if turned_away > 0 {
+            overflow(rest)?;
+        }
+        self.missed += turned_away + self.table.len() - len;
+
+        let hits = 1.0 - self.missed as f64 / self.seen.max(1) as f64;
+        // Scattering a number costs about as much as a mispredicted lookup; a text costs far more.
+        let worthwhile: f64 = if matches!(batch.keys, Keys::Numbers(_)) { 0.7 } else { 0.15 };
+        match self.state {
+            State::Filling(before) if turned_away > 0 || self.table.len() >= self.most_keys => {
+                // Among keys that are equally likely, the hit rate doubles with the table.
+                let all_may_fit =
+                    hits > 1.5 * before && self.table.memory() as f64 <= hits * self.memory as f64;
+                if turned_away == 0 && (hits >= worthwhile.max(0.6) || all_may_fit) {
+                    self.most_keys *= 2;
+                    self.enter(State::Filling(hits));
+                } else {
+                    self.table.admit_up_to(0);
+                    self.enter(State::Full(hits));
+                }
+            }
+            State::Full(filling) if self.seen >= WINDOW => {
+                if hits < 0.75 * filling && filling >= worthwhile {
+                    self.flush(overflow)?;
+                } else if hits < worthwhile {
+                    let keys = REST * self.table.len().max(FIRST_KEYS);
+                    self.flush(overflow)?;
+                    self.enter(State::Resting(keys));
+                } else {
+                    self.enter(self.state);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Gives all that it holds to `overflow`, and starts afresh.
+    pub fn flush(&mut self, overflow: &mut BatchSink) -> Result<()> {
+        self.table.rows(overflow)?;
+        self.table.clear()?;
+        self.table.admit_up_to(usize::MAX);
+        self.most_keys = FIRST_KEYS;
+        self.enter(State::Filling(0.0));
+        Ok(())
+    }
+
+    fn enter(&mut self, state: State) {
+        (self.state, self.seen, self.missed) = (state, 0, 0);
+    }
+}

@@ -1,0 +1,55 @@
+//! How hard to compress: no harder than the room calls for.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::block::Compression;
+use crate::progress::{Phase, Progress};
+use crate::spill::Space;
+
+/// Watches how fast the space fills.
+pub(crate) struct Pressure {
+    space: Arc<Space>,
+    progress: Progress,
+    /// Text is left as it is until this much space is in use.
+    plain_until: u64,
+    tight: AtomicBool,
+}
+
+impl Pressure {
+    /// `text_bytes` is the length of the input's text, where that is known.
+    pub fn new(space: &Arc<Space>, progress: &Progress, text_bytes: Option<u64>) -> Arc<Self> {
+        let plain_until = match text_bytes {
+            Some(bytes) if bytes <= space.memory() / 4 * 3 => space.memory() / 8 * 7,
+            Some(_) => 0,
+            None => space.memory() / 8,
+        };
+        Arc::new(Pressure {
+            space: Arc::clone(space),
+            progress: progress.clone(),
+            plain_until,
+            tight: false.into(),
+        })
+    }
+
+    /// None while all will fit in memory; LZ4; and zstd once that seems not to fit at all.
+    pub fn compression(&self) -> Compression {
+        let (used, capacity) = (self.space.used(), self.space.capacity());
+        if used < self.plain_until {
+            return Compression::None;
+        }
+        if !self.tight.load(Relaxed) && used > capacity / 32 {
+            let now = self.progress.snapshot();
+            let expected = match now.total {
+                Some(total) if now.phase == Phase::Read => {
+                    used as f64 * total as f64 / now.done.max(1) as f64
+                }
+                Some(_) => used as f64,
+                // Nobody knows how long a pipe is, and it cannot be read again.
+                None => used as f64 * 6.0,
+            };
+            self.tight.fetch_or(expected > capacity as f64 * 0.9, Relaxed);
+        }
+        if self.tight.load(Relaxed) { Compression::Zstd } else { Compression::Lz4 }
+    }
+}

@@ -1,0 +1,146 @@
+//! Rows to the writer: rendered on many threads, written in order.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock};
+
+use super::{Printer, RowBuffer};
+use crate::error::{Error, Result};
+use crate::key::Rows;
+use crate::sync::Turnstile;
+
+/// How rows become bytes.
+pub(crate) trait Render: Send + Sync {
+    /// Comes before all rows, with the sum of all counts and the first rows.
+    fn begin(&mut self, _counted: u64, _first: &[Rows], _out: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Renders a piece. `counted_before` is the sum of the counts of the rows before it.
+    fn render(&self, rows: Rows, counted_before: u64, out: &mut dyn Write) -> io::Result<()>;
+}
+
+/// What an [`Output`] was given.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Written {
+    pub rows: u64,
+    /// Whether the limit left any out.
+    pub more_rows: bool,
+    counted: u64,
+}
+
+/// Takes buffers of rows, in the order of their tickets, up to a limit.
+pub(crate) struct Output<'a> {
+    render: RwLock<&'a mut dyn Render>,
+    limit: u64,
+    counted: AtomicU64,
+    tickets: AtomicU64,
+    full: AtomicBool,
+    written: Turnstile<Written>,
+    out: Turnstile<&'a mut (dyn Write + Send)>,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(render: &'a mut dyn Render, limit: Option<u64>, out: &'a mut (dyn Write + Send)) -> Self {
+        Output {
+            render: render.into(),
+            limit: limit.unwrap_or(u64::MAX),
+            counted: 0.into(),
+            tickets: 0.into(),
+            full: false.into(),
+            written: Turnstile::new(Written::default()),
+            out: Turnstile::new(out),
+        }
+    }
+
+    /// Sets the sum of all counts, before the first row.
+    pub fn set_counted(&self, counted: u64) {
+        self.counted.store(counted, Relaxed);
+    }
+
+    /// The next place in the output. Each ticket must be used in [`Self::emit`].
+    pub fn ticket(&self) -> u64 {
+        self.tickets.fetch_add(1, Relaxed)
+    }
+
+    /// Whether further rows would change nothing.
+    pub fn is_full(&self) -> bool {
+        self.full.load(Relaxed)
+    }
+
+    /// Writes the sorted `rows`, rendering ahead into `spool` until it is their turn.
+    pub fn emit(&self, ticket: u64, rows: &RowBuffer, spool: &mut [u8]) -> Result<()> {
+        let mut spool = Spool { bytes: spool, len: 0, ticket, out: &self.out };
+        let (mut counted, taken) = {
+            let mut written = self.written.enter(ticket)?;
+            let taken = (rows.len() as u64).min(self.limit - written.rows);
+            if ticket == 0 {
+                let first: Vec<_> = rows.pieces(taken.min(Printer::LEADING_ROWS as u64)).collect();
+                let mut render = self.render.write().unwrap_or_else(PoisonError::into_inner);
+                render.begin(self.counted.load(Relaxed), &first, &mut spool).map_err(write_error)?;
+            }
+            let counted = written.counted;
+            written.counted = counted.wrapping_add(rows.counted());
+            written.rows += taken;
+            written.more_rows |= taken < rows.len() as u64;
+            self.full.store(written.more_rows, Relaxed);
+            (counted, taken)
+        };
+        self.written.pass();
+
+        let render = self.render.read().unwrap_or_else(PoisonError::into_inner);
+        for piece in rows.pieces(taken) {
+            render.render(piece, counted, &mut spool).map_err(write_error)?;
+            counted = counted.wrapping_add(piece.counted());
+        }
+        spool.flush().map_err(write_error)?;
+        self.out.pass();
+        Ok(())
+    }
+
+    /// Frees the threads that wait for a turn which will not come.
+    pub fn close(&self) {
+        self.full.store(true, Relaxed);
+        self.written.close();
+        self.out.close();
+    }
+
+    pub fn finish(self) -> Result<Written> {
+        let out = self.out.into_inner();
+        if self.tickets.into_inner() == 0 {
+            let render = self.render.into_inner().unwrap_or_else(PoisonError::into_inner);
+            render.begin(self.counted.into_inner(), &[], out).map_err(write_error)?;
+        }
+        out.flush().map_err(write_error)?;
+        Ok(self.written.into_inner())
+    }
+}
+
+/// An error from a writer, which may carry one of this crate's.
+pub(crate) fn write_error(error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(Error::io("write the output"))
+}
+
+/// Holds bytes back while there is room, and waits for its turn when there is not.
+struct Spool<'s, 'a> {
+    bytes: &'s mut [u8],
+    len: usize,
+    ticket: u64,
+    out: &'s Turnstile<&'a mut (dyn Write + Send)>,
+}
+
+impl Write for Spool<'_, '_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.len == self.bytes.len() {
+            self.flush()?;
+        }
+        let taken = (&mut self.bytes[self.len..]).write(bytes)?;
+        self.len += taken;
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let mut out = self.out.enter(self.ticket).map_err(io::Error::other)?;
+        out.write_all(&self.bytes[..std::mem::take(&mut self.len)])
+    }
+}

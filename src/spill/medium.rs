@@ -1,0 +1,150 @@
+//! The seam that all temporary I/O crosses: bytes at offsets, in memory or in unnamed files.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+
+use crate::budget::{Buffer, MIB, machine};
+use crate::sync::lock;
+
+/// Extents never cross a multiple of this, and so no read or write does.
+pub(super) const STRIPE: usize = 2 * MIB;
+
+/// Somewhere to keep bytes. Only what has been written is read.
+pub(crate) trait Medium: Send + Sync {
+    /// Readies the bytes in `range`, which is past all that were readied before or was released.
+    /// Returns false if the medium should hold no more than it does.
+    fn prepare(&self, range: Range<u64>) -> io::Result<bool>;
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()>;
+
+    /// Gives the space in `range`, which lies within a stripe, back to the system if it can.
+    fn release(&self, range: Range<u64>);
+}
+
+/// Anonymous memory, in slabs that come into being as they are needed.
+pub(super) struct Memory {
+    slabs: Vec<OnceLock<Mutex<Buffer<u8>>>>,
+    slab_len: usize,
+    len: usize,
+}
+
+impl Memory {
+    pub fn new(len: usize) -> Self {
+        let slab_len = (len / 1024).next_multiple_of(STRIPE).max(STRIPE);
+        Memory { slabs: (0..len.div_ceil(slab_len)).map(|_| OnceLock::new()).collect(), slab_len, len }
+    }
+
+    fn with<T>(&self, offset: u64, len: usize, access: impl FnOnce(&mut [u8]) -> T) -> io::Result<T> {
+        let slab = self.slabs.get(offset as usize / self.slab_len).and_then(OnceLock::get);
+        let slab = slab.ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(access(&mut lock(slab)[offset as usize % self.slab_len..][..len]))
+    }
+}
+
+impl Medium for Memory {
+    fn prepare(&self, range: Range<u64>) -> io::Result<bool> {
+        let index = range.start as usize / self.slab_len;
+        if self.slabs[index].get().is_none() {
+            let slab = Buffer::zeroed(self.slab_len.min(self.len - index * self.slab_len))
+                .map_err(io::Error::other)?;
+            // A small job touches only a little of the first slab.
+            slab.prefer_huge_pages(if index == 0 { STRIPE } else { 0 });
+            self.slabs[index].get_or_init(|| Mutex::new(slab));
+        }
+        Ok(true)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.with(offset, bytes.len(), |slab| slab.copy_from_slice(bytes))
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.with(offset, bytes.len(), |slab| bytes.copy_from_slice(slab))
+    }
+
+    fn release(&self, _: Range<u64>) {}
+}
+
+/// A few files that have no name, so that nothing is left however the process ends.
+///
+/// Stripes go round the files, because a file system lets only one thread at a time write to each.
+pub(super) struct TempFiles {
+    dir: PathBuf,
+    files: Vec<OnceLock<File>>,
+    stripes: AtomicU64,
+    /// Free space to leave to others.
+    reserve: u64,
+}
+
+impl TempFiles {
+    pub fn new(dir: PathBuf, files: usize, reserve: u64) -> Self {
+        TempFiles { dir, files: (0..files).map(|_| OnceLock::new()).collect(), stripes: 0.into(), reserve }
+    }
+
+    fn locate(&self, offset: u64) -> (&OnceLock<File>, u64) {
+        let (stripe, files) = (offset / STRIPE as u64, self.files.len() as u64);
+        (&self.files[(stripe % files) as usize], stripe / files * STRIPE as u64 + offset % STRIPE as u64)
+    }
+
+    fn file(&self, offset: u64) -> io::Result<(&File, u64)> {
+        let (file, offset) = self.locate(offset);
+        Ok((file.get().ok_or(io::ErrorKind::UnexpectedEof)?, offset))
+    }
+}
+
+impl Medium for TempFiles {
+    fn prepare(&self, range: Range<u64>) -> io::Result<bool> {
+        if !range.start.is_multiple_of(STRIPE as u64) {
+            return Ok(true);
+        }
+        if self.reserve > 0 && machine::disk_space(&self.dir)? < self.reserve + STRIPE as u64 {
+            return Ok(false);
+        }
+        let stripe = range.start / STRIPE as u64;
+        if stripe >= self.stripes.load(Relaxed) {
+            let (slot, start) = self.locate(range.start);
+            let file = match slot.get() {
+                Some(file) => file,
+                None => private_file(&self.dir).map(|file| slot.get_or_init(|| file))?,
+            };
+            // A write past the end would let XFS allocate ahead of it, and so past the ceiling.
+            file.set_len(start + STRIPE as u64)?;
+            self.stripes.store(stripe + 1, Relaxed);
+        }
+        Ok(true)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.file(offset).and_then(|(file, offset)| file.write_all_at(bytes, offset))
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.file(offset).and_then(|(file, offset)| file.read_exact_at(bytes, offset))
+    }
+
+    fn release(&self, range: Range<u64>) {
+        #[cfg(target_os = "linux")]
+        if let Ok((file, offset)) = self.file(range.start) {
+            use rustix::fs::{FallocateFlags as Flags, fallocate};
+            // Where holes cannot be punched the space is still reused, so the ceiling holds.
+            let _ = fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, offset, range.end - range.start);
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = range;
+    }
+}
+
+fn private_file(dir: &std::path::Path) -> io::Result<File> {
+    use std::os::unix::fs::PermissionsExt;
+    let file = tempfile::tempfile_in(dir)?;
+    // `O_TMPFILE` leaves the mode to the umask. A file system without modes has nothing to set.
+    let _ = file.set_permissions(std::fs::Permissions::from_mode(0o600));
+    Ok(file)
+}

@@ -1,0 +1,160 @@
+//! Temporary space: [`Stream`]s of bytes, in memory while that lasts and then on disk.
+//!
+//! Both ceilings are hard. A stream that finds no room says so, and its owner decides what to give
+//! up. No file is made until memory is full. The bookkeeping is one bit for each extent on disk.
+
+mod medium;
+mod pool;
+mod stream;
+
+use std::io;
+use std::sync::Arc;
+
+use medium::{Medium, Memory, TempFiles};
+use pool::Pool;
+pub(crate) use stream::Stream;
+
+use crate::block::Origin;
+use crate::budget::{Disk, KIB, MIB, Size};
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+
+/// More files would spend descriptors for no more speed.
+const MOST_FILES: usize = 8;
+
+/// All of a job's temporary space.
+pub(crate) struct Space {
+    /// Memory, then disk.
+    pools: [Pool; 2],
+    origin: Origin,
+    disk: Disk,
+    progress: Progress,
+}
+
+/// An extent of a [`Space`]: twice its number in its pool, plus the pool's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Extent(u64);
+
+impl Space {
+    /// Space for about `streams` streams at once, which `writers` threads fill.
+    pub fn new(
+        memory: usize,
+        disk: &Disk,
+        streams: u32,
+        writers: usize,
+        longest_key: usize,
+        progress: &Progress,
+    ) -> Arc<Self> {
+        let files = writers.min(MOST_FILES).min(1 + (disk.ceiling / (16 * MIB as u64)) as usize);
+        let temp_files = TempFiles::new(disk.dir.clone(), files, disk.reserve);
+        // A file system charges a sparse file for its own map of it, too.
+        let disk_capacity = disk.ceiling.saturating_sub(disk.ceiling / 128 + (files * 8 * KIB) as u64);
+        // Each stream wastes half of an extent, which should be little of the whole.
+        let pool = |medium: Box<dyn Medium>, capacity: u64, least: usize, most: usize| {
+            let extent_len = (capacity / 16 / u64::from(streams)).clamp(least as u64, most as u64);
+            Pool::new(medium, 1 << extent_len.ilog2(), capacity)
+        };
+        let pools = [
+            pool(Box::new(Memory::new(memory)), memory as u64, KIB, 16 * KIB),
+            pool(Box::new(temp_files), disk_capacity, 4 * KIB, 64 * KIB),
+        ];
+        let origin = Origin { name: format!("a temporary file in {}", disk.dir.display()), longest_key };
+        Arc::new(Space { pools, origin, disk: disk.clone(), progress: progress.clone() })
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// Bytes in use, in memory and on disk.
+    pub fn used(&self) -> u64 {
+        self.pools.iter().map(Pool::used_bytes).sum()
+    }
+
+    /// The most that can be in use.
+    pub fn capacity(&self) -> u64 {
+        self.pools.iter().map(Pool::capacity).sum()
+    }
+
+    /// The most that can be in use before the disk is touched.
+    pub fn memory(&self) -> u64 {
+        self.pools[0].capacity()
+    }
+
+    pub fn peak_disk(&self) -> u64 {
+        self.pools[1].peak_bytes()
+    }
+
+    /// The `--disk` that would make the capacity `capacity`, with some to spare.
+    pub fn disk_for(&self, capacity: u64) -> Size {
+        Size(
+            (capacity + capacity / 4).saturating_sub(self.memory()).max(self.pools[1].capacity())
+                + MIB as u64,
+        )
+    }
+
+    /// What limits the space, to follow "more than" in a message.
+    pub fn limit(&self) -> String {
+        let (disk, dir) = (self.pools[1].capacity(), self.disk.dir.display());
+        let ceiling_reached = self.disk.reserve == 0 && disk + disk / 16 + MIB as u64 >= self.disk.ceiling;
+        let disk = if ceiling_reached {
+            format!("--disk {}", Size(self.disk.ceiling))
+        } else {
+            format!("the {} that {dir} can spare", Size(disk))
+        };
+        format!("{disk} and {} of memory", Size(self.memory()))
+    }
+
+    fn allocate(&self) -> Result<Option<Extent>> {
+        for (index, pool) in self.pools.iter().enumerate() {
+            if let Some(extent) = self.written(pool, pool.allocate())?.flatten() {
+                self.report();
+                return Ok(Some(Extent(extent << 1 | index as u64)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn free(&self, extent: Extent) {
+        self.pool(extent).free(extent.0 >> 1);
+        self.report();
+    }
+
+    fn report(&self) {
+        self.progress.set_disk_bytes(self.pools[1].used_bytes());
+    }
+
+    fn pool(&self, extent: Extent) -> &Pool {
+        &self.pools[(extent.0 & 1) as usize]
+    }
+
+    /// Returns false if the disk is full.
+    fn write(&self, extent: Extent, at: usize, bytes: &[u8]) -> Result<bool> {
+        let pool = self.pool(extent);
+        Ok(self.written(pool, pool.medium.write_at(bytes, pool.offset(extent.0 >> 1) + at as u64))?.is_some())
+    }
+
+    /// The outcome of a write, or `None` if the disk is full, which is then its ceiling.
+    fn written<T>(&self, pool: &Pool, outcome: io::Result<T>) -> Result<Option<T>> {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match outcome {
+            Err(error) if matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
+                pool.lower_limit();
+                Ok(None)
+            }
+            outcome => outcome.map(Some).map_err(Error::io(format_args!("write {}", self.origin.name))),
+        }
+    }
+
+    fn read(&self, extent: Extent, at: usize, bytes: &mut [u8]) -> io::Result<()> {
+        let pool = self.pool(extent);
+        pool.medium.read_at(bytes, pool.offset(extent.0 >> 1) + at as u64).map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::UnexpectedEof => {
+                    io::Error::new(io::ErrorKind::InvalidData, "it was cut short")
+                }
+                _ => error,
+            }
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! A growing sequence of bytes in a chain of extents.
+//!
+//! Each extent ends in the link to the next, so a stream of any length takes a few words of memory.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use byteorder::{ByteOrder, LittleEndian};
+
+use super::{Extent, Space};
+use crate::error::Result;
+
+/// The next extent in 48 bits, and 16 bits of checksum.
+const LINK: usize = 8;
+
+/// Bytes in temporary space, which is freed when the stream is dropped. Reading consumes it.
+pub(crate) struct Stream {
+    space: Arc<Space>,
+    /// The first byte, and the place of the next to be written. `None` while no extent is held.
+    ends: Option<(Cursor, Cursor)>,
+    len: u64,
+}
+
+/// `at` is at most the extent's payload; there it stands for the start of the next extent.
+#[derive(Clone, Copy)]
+struct Cursor {
+    extent: Extent,
+    at: usize,
+}
+
+impl Stream {
+    pub fn new(space: &Arc<Space>) -> Self {
+        Stream { space: Arc::clone(space), ends: None, len: 0 }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn space(&self) -> &Arc<Space> {
+        &self.space
+    }
+
+    /// Moves the bytes out, and leaves this stream empty.
+    pub fn take(&mut self) -> Stream {
+        std::mem::replace(self, Stream::new(&self.space))
+    }
+
+    /// Appends all of `parts`, or none of them if there is no room. Returns which.
+    pub fn append(&mut self, parts: &[&[u8]]) -> Result<bool> {
+        let mut added = Vec::new();
+        let tail = self.write(parts, &mut added);
+        let Ok(Some(tail)) = tail else {
+            added.into_iter().for_each(|extent| self.space.free(extent));
+            return tail.map(|_| false);
+        };
+        let head = self.ends.map_or_else(|| Cursor { extent: added[0], at: 0 }, |(head, _)| head);
+        self.ends = Some((head, tail));
+        self.len += parts.iter().map(|part| part.len() as u64).sum::<u64>();
+        Ok(true)
+    }
+
+    /// Writes past the tail, and returns what the tail would then be.
+    fn write(&self, parts: &[&[u8]], added: &mut Vec<Extent>) -> Result<Option<Cursor>> {
+        let space = &*self.space;
+        let mut extend = || {
+            let extent = space.allocate()?;
+            added.extend(extent);
+            Ok(extent.map(|extent| Cursor { extent, at: 0 }))
+        };
+        let tail = self.ends.map_or_else(&mut extend, |(_, tail)| Ok(Some(tail)))?;
+        let Some(mut tail) = tail else { return Ok(None) };
+        for mut part in parts.iter().copied() {
+            while !part.is_empty() {
+                if tail.room(space) == 0 {
+                    let Some(next) = extend()? else { return Ok(None) };
+                    if !space.write(tail.extent, tail.at, &link(next.extent))? {
+                        return Ok(None);
+                    }
+                    tail = next;
+                }
+                let (now, later) = part.split_at(part.len().min(tail.room(space)));
+                if !space.write(tail.extent, tail.at, now)? {
+                    return Ok(None);
+                }
+                tail.at += now.len();
+                part = later;
+            }
+        }
+        Ok(Some(tail))
+    }
+
+    /// Reads the bytes without consuming them.
+    pub fn peek(&self) -> impl Read + '_ {
+        Peek { space: &self.space, cursor: self.ends.map(|(head, _)| head), left: self.len }
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let Some((head, _)) = &mut self.ends else { return Ok(0) };
+        head.read(&self.space, bytes, &mut self.len, |extent| self.space.free(extent))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let Some((head, tail)) = self.ends else { return };
+        let mut extent = Some(head.extent);
+        while let Some(current) = extent {
+            // A link that cannot be read leaks the rest of the chain, which costs room but no result.
+            extent = if current == tail.extent { None } else { next(&self.space, current).ok() };
+            self.space.free(current);
+        }
+    }
+}
+
+struct Peek<'a> {
+    space: &'a Space,
+    cursor: Option<Cursor>,
+    left: u64,
+}
+
+impl Read for Peek<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.cursor.as_mut().map_or(Ok(0), |cursor| cursor.read(self.space, bytes, &mut self.left, drop))
+    }
+}
+
+impl Cursor {
+    fn room(self, space: &Space) -> usize {
+        space.pool(self.extent).extent_len - LINK - self.at
+    }
+
+    /// Reads some of the `left` bytes, and tells `passed` of an extent that it leaves behind.
+    fn read(
+        &mut self,
+        space: &Space,
+        bytes: &mut [u8],
+        left: &mut u64,
+        passed: impl Fn(Extent),
+    ) -> io::Result<usize> {
+        if *left == 0 {
+            return Ok(0);
+        }
+        if self.room(space) == 0 {
+            let extent = next(space, self.extent)?;
+            passed(std::mem::replace(self, Cursor { extent, at: 0 }).extent);
+        }
+        let len = (bytes.len().min(self.room(space)) as u64).min(*left) as usize;
+        space.read(self.extent, self.at, &mut bytes[..len])?;
+        self.at += len;
+        *left -= len as u64;
+        Ok(len)
+    }
+}
+
+fn link(extent: Extent) -> [u8; LINK] {
+    let mut link = [0; LINK];
+    LittleEndian::write_u48(&mut link, extent.0);
+    let sum = crc32fast::hash(&link[..6]);
+    LittleEndian::write_u16(&mut link[6..], sum as u16);
+    link
+}
+
+fn next(space: &Space, extent: Extent) -> io::Result<Extent> {
+    let mut bytes = [0; LINK];
+    space.read(extent, space.pool(extent).extent_len - LINK, &mut bytes)?;
+    let next = Extent(LittleEndian::read_u48(&bytes));
+    (link(next) == bytes)
+        .then_some(next)
+        .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "a link is broken"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::budget::Disk;
+    use crate::progress::Progress;
+
+    fn space(memory: usize, disk: u64) -> Arc<Space> {
+        Space::new(
+            memory,
+            &Disk { dir: std::env::temp_dir(), ceiling: disk, reserve: 0 },
+            16,
+            2,
+            0,
+            &Progress::default(),
+        )
+    }
+
+    fn all(mut from: impl Read) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        from.read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn interleaved_streams_fill_both_pools_and_read_back() {
+        let space = space(100 << 10, 5 << 20);
+        let mut streams: Vec<_> = (0..3).map(|_| (Stream::new(&space), Vec::new())).collect();
+        for i in 0.. {
+            let (stream, expected) = &mut streams[i % 3];
+            let part = vec![i as u8; i * 37 % 9000];
+            if !stream.append(&[b"head", &part]).unwrap() {
+                break;
+            }
+            expected.extend_from_slice(&[b"head", &part[..]].concat());
+        }
+        assert!((4 << 20..=5 << 20).contains(&space.peak_disk()));
+        let (dropped, expected) = streams.pop().unwrap();
+        assert_eq!(all(dropped.peek()), expected);
+        drop(dropped);
+        for (stream, expected) in streams {
+            assert_eq!(all(stream), expected);
+        }
+        assert_eq!(space.used(), 0);
+    }
+
+    #[test]
+    fn an_append_that_does_not_fit_changes_nothing() {
+        let space = space(8 << 10, 0);
+        let mut stream = Stream::new(&space);
+        assert!(stream.append(&[b"kept"]).unwrap());
+        let used = space.used();
+        assert!(!stream.append(&[&[1; 9000]]).unwrap());
+        assert_eq!(space.used(), used);
+        assert!(stream.append(&[&[2; 3000]]).unwrap());
+        assert_eq!(all(stream), [&b"kept"[..], &[2; 3000]].concat());
+        assert_eq!(space.peak_disk(), 0);
+    }
+}

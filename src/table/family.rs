@@ -1,0 +1,163 @@
+//! How each family of keys sits in a slot.
+
+use bytemuck::Pod;
+
+use super::arena::Arena;
+use crate::key::hash::{SHORT_TEXT, pack};
+use crate::key::{Hasher, Span};
+
+/// What a slot holds of its key. All zeros marks a vacant slot.
+pub(super) trait Id: Pod + Eq {
+    fn is_vacant(&self) -> bool;
+
+    fn hash(&self, hasher: &Hasher) -> u64;
+}
+
+/// A batch's keys, as a table needs them.
+pub(super) trait Family: Copy {
+    type Id: Id;
+
+    fn len(self) -> usize;
+
+    /// The id under which to look for key `index`.
+    fn id(self, index: usize, hasher: &Hasher) -> Self::Id;
+
+    /// Whether a slot that holds `held` holds key `index`, whose id is `id`.
+    fn matches(self, index: usize, id: Self::Id, held: Self::Id, arena: &Arena) -> bool;
+
+    /// What a slot must hold for key `index`, if there is room for that.
+    fn admit(self, index: usize, id: Self::Id, arena: &mut Arena) -> Option<Self::Id>;
+}
+
+/// A number is held masked, so the one number that looks vacant differs from table to table. It is
+/// turned away as if the table were full.
+impl Id for u64 {
+    #[inline(always)]
+    fn is_vacant(&self) -> bool {
+        *self == 0
+    }
+
+    #[inline(always)]
+    fn hash(&self, hasher: &Hasher) -> u64 {
+        hasher.number(hasher.mask(*self) as i64)
+    }
+}
+
+impl Family for &[i64] {
+    type Id = u64;
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        <[i64]>::len(self)
+    }
+
+    #[inline(always)]
+    fn id(self, index: usize, hasher: &Hasher) -> u64 {
+        hasher.mask(self[index] as u64)
+    }
+
+    #[inline(always)]
+    fn matches(self, _: usize, id: u64, held: u64, _: &Arena) -> bool {
+        id == held && !held.is_vacant()
+    }
+
+    #[inline(always)]
+    fn admit(self, _: usize, id: u64, _: &mut Arena) -> Option<u64> {
+        (!id.is_vacant()).then_some(id)
+    }
+}
+
+/// A short text is held [`pack`]ed. A long one is held as its hash, then a word of `LONG`, its length
+/// (31 bits) and its offset in the arena (32 bits).
+pub(super) type TextId = [u64; 2];
+
+const LONG: u64 = 1 << 63;
+const OFFSET: u64 = u32::MAX as u64;
+
+/// Where a text's bytes are.
+pub(super) enum Home {
+    /// In the slot: this many of them.
+    Slot(u32),
+    Arena(Span),
+}
+
+#[inline(always)]
+pub(super) fn home(id: TextId) -> Home {
+    if id[1] & LONG == 0 {
+        return Home::Slot((id[1] >> 56) as u32 - 1);
+    }
+    let (start, len) = (id[1] as u32, ((id[1] ^ LONG) >> 32) as u32);
+    Home::Arena(Span { start, end: start + len })
+}
+
+impl Id for TextId {
+    #[inline(always)]
+    fn is_vacant(&self) -> bool {
+        self[1] == 0
+    }
+
+    #[inline(always)]
+    fn hash(&self, hasher: &Hasher) -> u64 {
+        if self[1] & LONG == 0 { hasher.short(*self) } else { self[0] }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Texts<'a> {
+    pub bytes: &'a [u8],
+    pub spans: &'a [Span],
+}
+
+impl Family for Texts<'_> {
+    type Id = TextId;
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.spans.len()
+    }
+
+    #[inline(always)]
+    fn id(self, index: usize, hasher: &Hasher) -> TextId {
+        let span = self.spans[index];
+        if span.len() <= SHORT_TEXT {
+            return pack(self.bytes, span);
+        }
+        // No key lies at the last offset, so this equals no id that a slot holds.
+        [hasher.long(span.of(self.bytes)), LONG | (span.len() as u64) << 32 | OFFSET]
+    }
+
+    #[inline(always)]
+    fn matches(self, index: usize, id: TextId, held: TextId, arena: &Arena) -> bool {
+        let same_bytes = || match home(held) {
+            Home::Arena(span) => span.of(arena.bytes()) == self.spans[index].of(self.bytes),
+            Home::Slot(_) => false,
+        };
+        id[0] == held[0] && (id[1] == held[1] || (id[1] == held[1] | OFFSET && same_bytes()))
+    }
+
+    #[inline(always)]
+    fn admit(self, index: usize, id: TextId, arena: &mut Arena) -> Option<TextId> {
+        if id[1] & LONG == 0 {
+            return Some(id);
+        }
+        let offset = arena.push(self.spans[index].of(self.bytes))?;
+        Some([id[0], id[1] & !OFFSET | offset as u64])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_texts_with_one_hash_stay_apart() {
+        let bytes = [[b'a'; 20], [b'b'; 20]].concat();
+        let texts =
+            Texts { bytes: &bytes, spans: &[Span { start: 0, end: 20 }, Span { start: 20, end: 40 }] };
+        let mut arena = Arena::new(1 << 10).unwrap();
+        let id = texts.id(0, &Hasher::with_seed(1));
+        let held = texts.admit(0, id, &mut arena).unwrap();
+        assert!(texts.matches(0, id, held, &arena));
+        assert!(!texts.matches(1, id, held, &arena));
+    }
+}
