@@ -79,6 +79,11 @@ impl OutputFile {
         &self.name
     }
 
+    /// Whether writes go straight to their destination, so that no file is created or replaced.
+    pub fn is_direct(&self) -> bool {
+        self.draft.is_none()
+    }
+
     /// The open file, for asking what kind it is.
     pub fn as_file(&self) -> &File {
         &self.file

@@ -2,9 +2,12 @@
 
 #[cfg(feature = "archive")]
 mod archive;
+mod count;
+mod flags;
 mod generate;
 mod manual;
 mod progress;
+mod summary;
 mod terminal;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -32,6 +35,7 @@ struct Cli {
 // Each variant takes its help from its `Args`.
 #[derive(Subcommand)]
 enum Command {
+    Count(Box<count::CountArgs>),
     Generate(generate::GenerateArgs),
     #[cfg(feature = "archive")]
     Archive(Box<archive::ArchiveArgs>),
@@ -42,6 +46,7 @@ enum Command {
 /// Runs the subcommand that the process's arguments name.
 pub fn run() -> Result<()> {
     match Cli::parse().command {
+        Command::Count(args) => args.run(),
         Command::Generate(args) => args.run(),
         #[cfg(feature = "archive")]
         Command::Archive(args) => args.run(),

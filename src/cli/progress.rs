@@ -9,9 +9,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
-use hashtally::{MemoryUse, Size};
+use hashtally::{MemoryUse, Phase, Progress, Size};
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 
+use super::flags::InputArgs;
 use super::terminal::{columns, note};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -85,6 +86,26 @@ impl ProgressArgs {
             }
             let _end = EndOnDrop(&watcher);
             work(&watcher)
+        })
+    }
+
+    /// [`watch`](Self::watch) for a job that reads `inputs`.
+    pub fn watch_job<T>(&self, job: &Progress, inputs: &InputArgs, work: impl FnOnce(&Watcher) -> T) -> T {
+        let status = || {
+            let now = job.snapshot();
+            let (phase, unit) = match now.phase {
+                Phase::Read => ("reading", Unit::Bytes),
+                Phase::Write => ("writing", Unit::Rows),
+                _ => ("counting", Unit::Bytes),
+            };
+            let (pass, disk_bytes) = (now.pass.max(1), Some(now.disk_bytes));
+            Status { phase, pass, unit, done: now.done, total: now.total, disk_bytes }
+        };
+        self.watch(status, |watcher| {
+            if inputs.announce_typing() {
+                watcher.end_if(|_| true);
+            }
+            work(watcher)
         })
     }
 }

@@ -1,0 +1,255 @@
+//! `count`: runs a job and sends its rows, notices and figures where they belong.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::{Args, ValueEnum, ValueHint};
+use hashtally::{Error, Format, Job, Order, OutputFile, Progress, Report, Result, Style, Summary};
+use indicatif::HumanCount;
+
+use super::flags::{BudgetArgs, InputArgs, KeyArgs};
+use super::progress::{ProgressArgs, Watcher};
+use super::summary::{Figures, StatsFile};
+use super::terminal::{columns, say};
+
+/// The rows that a terminal gets unless `-k` or `--all` is given.
+const SCREENFUL: u64 = 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  hashtally count --ips -k 10 access.log.gz
+  hashtally count --csv -f city people.csv
+
+--help has every option, and more examples.";
+
+const MORE_EXAMPLES: &str = r"Examples:
+  Each distinct line, commonest first, as sort | uniq -c | sort -rn gives:
+    hashtally count urls.txt
+  The ten busiest clients, in at most 256 MiB of memory:
+    hashtally count --ips -k 10 -m 256M access.log access.log.*.gz
+  The paths that were not found:
+    hashtally count --log -f path --where status=404 access.log
+  Bytes sent to each client:
+    hashtally count --log -f client --weight bytes access.log
+  A book's words, without the commonplace ones:
+    hashtally count --words --stop-words stop.txt book.txt
+  How often one token occurs:
+    hashtally count --tokens --key needle haystack.txt
+  Pairs of CSV columns, for a spreadsheet:
+    hashtally count --csv -f country,city --format csv -o cities.csv people.csv
+  A member of JSON Lines, from a pipe:
+    journalctl -o json | hashtally count --json -f _SYSTEMD_UNIT
+  What a regular expression captures:
+    hashtally count -e 'Invalid user (\S+)' auth.log
+
+Exit status: 0 done, 1 failed while running, 2 wrong call.";
+
+/// Count lines, fields, words, integers or addresses
+///
+/// Counts are exact, however large the input, and stay within the memory and disk ceilings. Rows
+/// come by count, highest first, and then by key.
+#[derive(Args)]
+#[command(after_help = EXAMPLES, after_long_help = MORE_EXAMPLES)]
+pub struct CountArgs {
+    #[command(flatten)]
+    inputs: InputArgs,
+    #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    budget: BudgetArgs,
+    #[command(flatten)]
+    progress: ProgressArgs,
+}
+
+#[derive(Args)]
+#[command(about = None, long_about = None, next_help_heading = "Report")]
+struct ReportArgs {
+    /// Only the first N rows
+    ///
+    /// By default a terminal gets 20 rows, and a pipe or file gets all.
+    #[arg(short = 'k', long, value_name = "N")]
+    top: Option<u64>,
+
+    /// All rows, even on a terminal
+    #[arg(long, conflicts_with = "top")]
+    all: bool,
+
+    /// The order of the rows
+    #[arg(long, value_name = "ORDER", default_value = "count")]
+    sort: SortArg,
+
+    /// Only keys counted at least N times
+    #[arg(long, value_name = "N")]
+    min_count: Option<u64>,
+
+    /// Only this key's count, 0 if it is absent; repeatable
+    ///
+    /// Rows come in the order given. The key is normalised as counted keys are, and its columns, if
+    /// it has several, are separated by tabs.
+    #[arg(long, allow_hyphen_values = true, conflicts_with_all = ["top", "sort", "min_count"])]
+    key: Vec<OsString>,
+
+    /// Add each row's share and running share of all that was counted
+    #[arg(long, hide_short_help = true)]
+    percent: bool,
+
+    /// How rows are printed
+    #[arg(long)]
+    format: Option<FormatArg>,
+
+    /// In CSV, do not put ' before keys that a spreadsheet would run as formulas
+    #[arg(long, hide_short_help = true)]
+    verbatim: bool,
+
+    /// Write the rows to this file
+    ///
+    /// It appears whole or not at all, and may be one of the inputs.
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    output: Option<PathBuf>,
+
+    /// Write the run's figures to this file, as JSON
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, hide_short_help = true)]
+    stats: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SortArg {
+    /// Highest count first
+    Count,
+    /// Lowest count first
+    CountAsc,
+    /// Numbers and addresses by value, text bytewise
+    Key,
+    /// Whatever is fastest
+    None,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FormatArg {
+    /// Count, tab, key; the default off a terminal
+    Tsv,
+    /// Aligned, with shares and bars; the default on a terminal
+    Table,
+    /// A header, then key,count
+    Csv,
+    /// A JSON object on each line
+    Jsonl,
+    /// As uniq -c prints
+    Uniq,
+}
+
+impl ReportArgs {
+    fn report(&self, terminal: bool) -> Report {
+        Report {
+            order: match self.sort {
+                SortArg::Count => Order::Count,
+                SortArg::CountAsc => Order::CountAscending,
+                SortArg::Key => Order::Key,
+                SortArg::None => Order::Unsorted,
+            },
+            top: self.top.or((terminal && !self.all && self.key.is_empty()).then_some(SCREENFUL)),
+            min_count: self.min_count.unwrap_or(0),
+            keys: self.key.iter().map(|key| key.as_encoded_bytes().to_vec()).collect(),
+        }
+    }
+
+    fn style(&self, out: &OutputFile) -> Style {
+        let terminal = out.as_file().is_terminal();
+        let format = match self.format.unwrap_or(if terminal { FormatArg::Table } else { FormatArg::Tsv }) {
+            FormatArg::Tsv => Format::Tsv,
+            FormatArg::Table => Format::Table,
+            FormatArg::Csv => Format::Csv,
+            FormatArg::Jsonl => Format::Jsonl,
+            FormatArg::Uniq => Format::Uniq,
+        };
+        Style {
+            format,
+            percent: self.percent,
+            verbatim: self.verbatim,
+            width: columns(out.as_file()),
+            terminal,
+        }
+    }
+}
+
+impl CountArgs {
+    pub fn run(self) -> Result<()> {
+        let started = Instant::now();
+        let CountArgs { inputs, keys, report, budget, progress } = self;
+        let budget = budget.budget();
+        let keys = keys.spec(&budget)?;
+        let other_files = inputs.paths.iter().chain(&report.output);
+        let stats = report.stats.as_deref().map(|path| StatsFile::create(path, other_files)).transpose()?;
+        let mut out = OutputFile::create_or_stdout(report.output.as_deref())?;
+        let style = report.style(&out);
+        let job = Job { keys, report: report.report(style.terminal), budget, progress: Progress::default() };
+
+        // What goes into a pipe often comes out on the terminal, by way of `head` or `less`.
+        let piped = out.as_file().metadata().is_ok_and(|file| file.file_type().is_fifo());
+        let shares_screen = style.terminal || piped && !progress.is_forced();
+        let summary = progress.watch_job(&job.progress, &inputs, |watcher| {
+            let mut rows = RowWriter { out: &mut out, bars: shares_screen.then_some(watcher), failure: None };
+            let outcome = job.write(inputs.sources(), style, &mut rows);
+            rows.failure.map_or(outcome, Err)
+        })?;
+        if summary.more_rows && report.top.is_none() {
+            writeln!(out, "{}", more_rows(&summary, &job.report)).map_err(write_error(&out))?;
+        }
+        out.commit()?;
+
+        summary.notices.iter().for_each(say);
+        let figures = Figures::new(&summary, started.elapsed());
+        if progress.is_shown() {
+            figures.show();
+        }
+        stats.map_or(Ok(()), |stats| stats.write(&figures))
+    }
+}
+
+/// The last line of a report that was cut to a screenful. It goes with the rows, so that silencing
+/// standard error cannot make the report look complete.
+fn more_rows(summary: &Summary, report: &Report) -> String {
+    let hidden =
+        summary.distinct.filter(|_| report.min_count == 0).map(|all| all.saturating_sub(summary.rows));
+    let rows = match hidden {
+        Some(1) => "1 more row".into(),
+        Some(hidden) => format!("{} more rows", HumanCount(hidden)),
+        None => "more rows".into(),
+    };
+    format!("... and {rows}; see them with -k N or --all")
+}
+
+fn write_error(out: &OutputFile) -> impl FnOnce(io::Error) -> Error + use<> {
+    Error::io(format!("write to {}", out.name()))
+}
+
+/// The output as the job sees it.
+struct RowWriter<'a> {
+    out: &'a mut OutputFile,
+    /// Bars that must leave the screen before the first row reaches it.
+    bars: Option<&'a Watcher>,
+    /// A failed write, with the name of the file, which the job does not know.
+    failure: Option<Error>,
+}
+
+impl Write for RowWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(watcher) = self.bars.take() {
+            watcher.clear_bars();
+        }
+        self.out.write_all(bytes).map(|()| bytes.len()).map_err(|error| {
+            let kind = error.kind();
+            self.failure = Some(write_error(self.out)(error));
+            kind.into()
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}

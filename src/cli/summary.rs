@@ -1,0 +1,103 @@
+//! What a finished count cost: a closing summary for people, and `--stats` for programs.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use hashtally::{Error, MemoryUse, OutputFile, Result, Size, Summary};
+use indicatif::HumanCount;
+use serde::Serialize;
+
+use super::terminal::{columns, note};
+
+/// The members of the `--stats` object.
+#[derive(Serialize)]
+pub struct Figures {
+    input_bytes: u64,
+    counted: u64,
+    skipped: u64,
+    distinct: Option<u64>,
+    rows: u64,
+    passes: u32,
+    partitions: u32,
+    threads: usize,
+    memory_limit_bytes: u64,
+    peak_memory_bytes: Option<u64>,
+    peak_disk_bytes: u64,
+    seconds: f64,
+}
+
+impl Figures {
+    pub fn new(summary: &Summary, elapsed: Duration) -> Self {
+        Figures {
+            input_bytes: summary.input_bytes,
+            counted: summary.counted,
+            skipped: summary.skipped,
+            distinct: summary.distinct,
+            rows: summary.rows,
+            passes: summary.passes,
+            partitions: summary.partitions,
+            threads: summary.threads,
+            memory_limit_bytes: summary.memory_limit,
+            peak_memory_bytes: MemoryUse::now().map(|memory| memory.peak),
+            peak_disk_bytes: summary.peak_disk_bytes,
+            seconds: elapsed.as_micros() as f64 / 1e6,
+        }
+    }
+
+    /// Prints the closing summary, on one line where that fits.
+    pub fn show(&self) {
+        let join = |parts: &[Option<String>]| parts.iter().flatten().cloned().collect::<Vec<_>>().join(", ");
+        let found = join(&[
+            Some(format!("{} counted", HumanCount(self.counted))),
+            self.distinct.map(|distinct| format!("{} distinct", HumanCount(distinct))),
+            (self.skipped > 0).then(|| format!("{} skipped", HumanCount(self.skipped))),
+        ]);
+        let cost = join(&[
+            Some(format!("{} in {:.2}s", bytes(self.input_bytes), self.seconds)),
+            (self.passes > 1).then(|| format!("{} passes", self.passes)),
+            self.peak_memory_bytes.map(|peak| format!("memory {}", Size(peak))),
+            (self.peak_disk_bytes > 0).then(|| format!("disk {}", bytes(self.peak_disk_bytes))),
+        ]);
+        let fits = columns(io::stderr()).is_none_or(|width| found.len() + cost.len() + 2 <= width.into());
+        note(format_args!("{found}{}{cost}", if fits { "; " } else { "\n" }));
+    }
+}
+
+/// A size that cannot be taken for a count.
+fn bytes(bytes: u64) -> String {
+    format!("{}{}", Size(bytes), if bytes < 1024 { " bytes" } else { "" })
+}
+
+/// Where `--stats` goes.
+pub struct StatsFile(OutputFile);
+
+impl StatsFile {
+    /// Far more than the figures take.
+    const LARGEST: u64 = 4096;
+
+    /// Elsewhere `--stats` is a switch, so `--stats *.log` is an easy slip. It must not cost a file.
+    pub fn create<'a>(path: &Path, mut other_files: impl Iterator<Item = &'a PathBuf>) -> Result<Self> {
+        let file = OutputFile::create_or_stdout(Some(path))?;
+        let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let resolved = resolve(path);
+        let objection = if file.is_direct() {
+            return Ok(StatsFile(file));
+        } else if other_files.any(|other| resolve(other) == resolved) {
+            "is also an input or the output"
+        } else if path.metadata().is_ok_and(|old| old.len() > Self::LARGEST) {
+            "is too large to be an earlier run's figures"
+        } else {
+            return Ok(StatsFile(file));
+        };
+        let path = path.display();
+        Err(Error::Usage(format!("--stats would replace {path}, which {objection}; name a file of its own")))
+    }
+
+    pub fn write(mut self, figures: &Figures) -> Result<()> {
+        let json = serde_json::to_string(figures).map_err(io::Error::from);
+        let written = json.and_then(|json| self.0.write_all((json + "\n").as_bytes()));
+        written.map_err(Error::io(format_args!("write to {}", self.0.name())))?;
+        self.0.commit()
+    }
+}
