@@ -8,6 +8,9 @@ use std::{env, fs, io};
 use rustix::fs::Access;
 use rustix::process::{Resource, getrlimit};
 
+/// A small server's memory, for a system that will not say, such as a chroot without `/proc`.
+const ASSUMED_MEMORY: u64 = 1 << 30;
+
 /// The resident memory of this process, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryUse {
@@ -118,8 +121,7 @@ mod system {
     /// What the machine and the cgroups leave, with `root` standing for `/`.
     fn available_under(root: &Path) -> u64 {
         let proc = |name| read(root.join("proc").join(name)).unwrap_or_default();
-        // Without /proc, as in a bare chroot, assume a small server.
-        let machine = kibibytes(&proc("meminfo"), "MemAvailable:").unwrap_or(1 << 30);
+        let machine = kibibytes(&proc("meminfo"), "MemAvailable:").unwrap_or(ASSUMED_MEMORY);
         let (membership, mounts) = (proc("self/cgroup"), proc("self/mountinfo"));
         // The memory controller belongs to one version at a time, and version 1 has first call.
         let found =
@@ -248,7 +250,7 @@ mod system {
 
     pub fn available_memory() -> u64 {
         let memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-        System::new_with_specifics(memory).available_memory()
+        System::new_with_specifics(memory).map_or(super::ASSUMED_MEMORY, |system| system.available_memory())
     }
 
     pub fn is_in_ram(_: &std::path::Path) -> bool {

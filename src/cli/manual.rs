@@ -45,6 +45,7 @@ pub struct ManArgs {
 
 impl ManArgs {
     pub fn run(self, command: Command) -> Result<()> {
+        let command = unabridged(command);
         let Some(dir) = self.dir else {
             return print(&whole_manual(command).map_err(Error::io("render the manual"))?);
         };
@@ -52,6 +53,11 @@ impl ManArgs {
             .and_then(|()| clap_mangen::generate_to(command, &dir))
             .map_err(Error::io(format_args!("write manual pages to {}", dir.display())))
     }
+}
+
+/// The generator leaves out the one-line help of an option that `-h` hides.
+fn unabridged(command: Command) -> Command {
+    command.mut_args(|arg| arg.hide_short_help(false)).mut_subcommands(unabridged)
 }
 
 /// One page that holds every subcommand's options, so that it needs no other page installed.

@@ -31,14 +31,14 @@ pub(super) type NumberRoom = [u8; 24];
 /// Writes an address at the start of `room`, and returns its length.
 #[inline(always)]
 pub(super) fn write_ipv4(bits: u32, room: &mut NumberRoom) -> usize {
+    // The masks change nothing, and spare bounds checks.
     let mut end = 0;
     for octet in bits.to_be_bytes() {
         let (text, len) = OCTETS[usize::from(octet)];
-        // `end` is at most 12; the mask spares a bounds check.
         room[end & 15..][..4].copy_from_slice(&text);
         end += usize::from(len);
     }
-    end - 1
+    (end - 1) & 15
 }
 
 /// Writes an integer at the start of `room`, and returns its length.

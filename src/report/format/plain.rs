@@ -19,7 +19,7 @@ const BLOCK: usize = 32;
 /// A text key up to this long is copied with whatever follows it.
 const SHORT: usize = KEY_PADDING;
 /// Room for a frame and any key that is copied at a fixed size.
-type RowRoom = [u8; 2 * Piece::ROOM + SHORT];
+type RowRoom = [u8; 3 * Piece::ROOM + SHORT];
 
 /// A short text, padded so that it can be copied at a fixed size.
 #[derive(Clone, Copy)]
@@ -41,7 +41,8 @@ impl Piece {
     #[inline(always)]
     fn write(&self, room: &mut [u8]) -> usize {
         room[..Piece::ROOM].copy_from_slice(&self.bytes);
-        self.len.into()
+        // The mask changes nothing, and spares the bounds checks that follow.
+        usize::from(self.len) & (2 * Piece::ROOM - 1)
     }
 
     #[inline(always)]
@@ -57,18 +58,16 @@ struct Frame {
 }
 
 impl Frame {
-    /// Writes a row whose key `write_key` writes.
+    /// Writes a row whose key `write_key` writes in at most `N` bytes, and returns its length.
     #[inline(always)]
-    fn put<const N: usize>(
+    fn write<const N: usize>(
         &self,
-        sink: &mut Sink,
+        room: &mut RowRoom,
         write_key: impl FnOnce(&mut [u8; N]) -> usize,
-    ) -> io::Result<()> {
-        sink.put_within(|room: &mut RowRoom| {
-            let mut end = self.before.write(room);
-            end += write_key(room[end..].first_chunk_mut().expect("a row has room for its key"));
-            end + self.after.write(&mut room[end..])
-        })
+    ) -> usize {
+        let mut end = self.before.write(room);
+        end += write_key(room[end..].first_chunk_mut().expect("a row has room for its key"));
+        end + self.after.write(&mut room[end..])
     }
 }
 
@@ -117,7 +116,7 @@ impl Specials {
 }
 
 pub(super) struct Plain {
-    /// By count. There are none with `--percent`, where no two rows are alike.
+    /// By count. There are none with `--percent`, so a framed row need not add to the running total.
     frames: Vec<Frame>,
     /// What stands before, between and after the columns of a key.
     open: Piece,
@@ -205,47 +204,52 @@ impl Plain {
     fn numbers(
         &self,
         printer: &Printer,
-        rows: &[NumberRow],
+        mut rows: &[NumberRow],
         mut tally: Tally,
         sink: &mut Sink,
         write: impl Fn(i64, &mut NumberRoom) -> usize,
     ) -> io::Result<()> {
-        for &NumberRow { key, count } in rows {
-            let tally = tally.next(count);
-            match self.frame(count) {
-                Some(frame) => frame.put(sink, |room| write(key, room))?,
-                None => self.row(printer, tally, sink, |sink| sink.put_within(|room| write(key, room)))?,
-            }
+        loop {
+            rows = sink.put_each(rows, |row, room| {
+                Some(self.frame(row.count)?.write(room, |room| write(row.key, room)))
+            })?;
+            let Some(row) = rows.split_off_first() else { return Ok(()) };
+            self.row(printer, tally.next(row.count), sink, |sink| {
+                sink.put_within(|room| write(row.key, room))
+            })?;
         }
-        Ok(())
     }
 
     fn texts(
         &self,
         printer: &Printer,
         bytes: &[u8],
-        rows: &[TextRow],
+        mut rows: &[TextRow],
         mut tally: Tally,
         sink: &mut Sink,
     ) -> io::Result<()> {
         let joined = printer.key_type.columns.len() > 1;
-        for row in rows {
-            let tally = tally.next(row.count);
-            let (key, padded) = (row.key.of(bytes), &bytes[row.key.start as usize..]);
+        let split = |row: &TextRow| (row.key.of(bytes), &bytes[row.key.start as usize..]);
+        loop {
+            rows = sink.put_each(rows, |row, room| {
+                let (frame, (key, padded)) = (self.frame(row.count)?, split(row));
+                let copy = |room: &mut [u8; SHORT]| {
+                    room.copy_from_slice(&padded[..SHORT]);
+                    key.len()
+                };
+                (!joined && key.len() <= SHORT && self.is_plain(printer, key, padded))
+                    .then(|| frame.write(room, copy))
+            })?;
+            let Some(row) = rows.split_off_first() else { return Ok(()) };
+            let (tally, (key, padded)) = (tally.next(row.count), split(row));
             if !self.is_plain(printer, key, padded) {
                 printer.row(RawKey::Text(key), tally, sink)?;
             } else if joined {
                 self.row(printer, tally, sink, |sink| self.put_columns(key, sink))?;
-            } else if let (Some(frame), ..=SHORT) = (self.frame(row.count), key.len()) {
-                frame.put(sink, |room: &mut [u8; SHORT]| {
-                    room.copy_from_slice(&padded[..SHORT]);
-                    key.len()
-                })?;
             } else {
                 self.row(printer, tally, sink, |sink| sink.put(key))?;
             }
         }
-        Ok(())
     }
 
     #[inline(always)]

@@ -42,6 +42,29 @@ impl Sink<'_> {
         Ok(())
     }
 
+    /// As [`put_within`](Self::put_within) for each item, with the cursor in a register, until
+    /// `fill` declines one. Returns the items from that one on.
+    #[inline(always)]
+    pub fn put_each<'i, T, const N: usize>(
+        &mut self,
+        mut items: &'i [T],
+        fill: impl Fn(&T, &mut [u8; N]) -> Option<usize>,
+    ) -> io::Result<&'i [T]> {
+        let mut filled = self.filled;
+        while let [item, rest @ ..] = items {
+            if filled > CAPACITY - N {
+                self.filled = filled;
+                self.drain()?;
+                filled = 0;
+            }
+            let room = self.buffer[filled..].first_chunk_mut().expect("room was made");
+            let Some(len) = fill(item, room) else { break };
+            (filled, items) = (filled + len, rest);
+        }
+        self.filled = filled;
+        Ok(items)
+    }
+
     pub fn put_spaces(&mut self, mut count: usize) -> io::Result<()> {
         while count > 0 {
             let step = count.min(32);
