@@ -66,6 +66,7 @@ impl OutputFile {
     pub fn stdout() -> Result<Self> {
         let descriptor = io::stdout().as_fd().try_clone_to_owned();
         let file = descriptor.map_err(Error::io("write to standard output"))?.into();
+        system::widen_if_pipe(&file);
         Ok(OutputFile { file, name: "standard output".into(), draft: None })
     }
 
@@ -240,6 +241,11 @@ mod system {
         format!("/proc/self/fd/{}", file.as_raw_fd()).into()
     }
 
+    /// A wider pipe lets writer and reader take turns less often. Anything else refuses, harmlessly.
+    pub fn widen_if_pipe(file: &File) {
+        let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
+    }
+
     /// On dirty pages this advice starts the writes and does not wait. The final sync reports errors.
     pub fn start_writeback(file: &File, range: Range<u64>) {
         let _ = rustix::fs::fadvise(
@@ -262,6 +268,8 @@ mod system {
     pub fn link(_: &File, _: &Path) -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())
     }
+
+    pub fn widen_if_pipe(_: &File) {}
 
     pub fn start_writeback(_: &File, _: std::ops::Range<u64>) {}
 }

@@ -4,4 +4,7 @@
 mod common;
 
 mod generate;
+mod output;
+mod reports;
+mod terminal;
 mod usage;

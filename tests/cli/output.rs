@@ -39,7 +39,8 @@ fn a_failed_run_leaves_the_old_file_and_makes_no_new_one() {
 #[cfg(target_os = "linux")]
 fn a_killed_run_leaves_the_old_file_and_nothing_beside_it() {
     let sandbox = Sandbox::new();
-    let mut child = sandbox.write("out", "kept\n").command("count -o out").stdin(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        sandbox.write("out", "kept\n").command("count -o out").stdin(Stdio::piped()).spawn().unwrap();
     // This is more than a pipe holds, so the output has been opened by the time it is taken.
     child.stdin.as_ref().unwrap().write_all(&b"line\n".repeat(1 << 20)).unwrap();
     child.kill().unwrap();
@@ -87,7 +88,9 @@ fn a_fifo_is_written_to_and_not_replaced() {
 fn a_descriptor_that_appends_keeps_what_was_there() {
     let sandbox = Sandbox::new();
     let log = File::options().append(true).open(sandbox.write("log", "earlier\n").path("log")).unwrap();
-    assert!(sandbox.write("in", "a\n").command("count in -o /dev/fd/1").stdout(log).status().unwrap().success());
+    assert!(
+        sandbox.write("in", "a\n").command("count in -o /dev/fd/1").stdout(log).status().unwrap().success()
+    );
     assert_eq!(sandbox.read("log"), "earlier\n1\ta\n");
 }
 

@@ -57,7 +57,10 @@ fn shares_are_of_all_that_was_counted_and_follow_the_count() {
         ("jsonl", r#"{"key":"pear","count":2,"percent":25.00,"running_percent":75.00}"#),
         ("table", "    2   25.00%   75.00%  ██████████            pear"),
     ] {
-        assert_eq!(count(&format!("-k 2 --percent --format {format}"), FRUIT).text().lines().last(), Some(last));
+        assert_eq!(
+            count(&format!("-k 2 --percent --format {format}"), FRUIT).text().lines().last(),
+            Some(last)
+        );
     }
 }
 
@@ -141,7 +144,8 @@ fn stats_never_replace_data() {
     let sandbox = Sandbox::new();
     let log = "a line of a log\n".repeat(1000);
     sandbox.write("big.log", &log).write("small.log", "a\n");
-    for args in ["--stats big.log small.log", "--stats small.log ./small.log", "--stats new -o new small.log"] {
+    for args in ["--stats big.log small.log", "--stats small.log ./small.log", "--stats new -o new small.log"]
+    {
         sandbox.run(&format!("count {args}")).fails(2).says("--stats would replace");
     }
     assert_eq!((sandbox.read("big.log"), sandbox.read("small.log")), (log, "a\n".into()));
@@ -153,7 +157,8 @@ fn stats_never_replace_data() {
 fn the_default_memory_follows_ulimit() {
     for limit in ["-v", "-d"] {
         let script = format!("ulimit {limit} 400000; echo a | \"$0\" count -k 0 --stats -");
-        let run = std::process::Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_hashtally")]).output();
+        let run =
+            std::process::Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_hashtally")]).output();
         let stats: Value = serde_json::from_str(crate::common::Run::from(run.unwrap()).text()).unwrap();
         assert!(stats["memory_limit_bytes"].as_u64().unwrap() <= 400_000 * 1024 / 4, "{limit}");
     }

@@ -99,7 +99,10 @@ fn a_table_fits_a_narrow_terminal() {
 fn a_key_cannot_control_the_terminal_in_any_format() {
     for format in ["table", "tsv", "uniq", "csv", "jsonl"] {
         let screen = screen(&format!("-q --format {format}"), 80, "\x1b]0;title\x07\u{9b}2J\n");
-        assert!(screen.contains("title") && !screen.contains(|c: char| c.is_control() && c > '\n'), "{screen:?}");
+        assert!(
+            screen.contains("title") && !screen.contains(|c: char| c.is_control() && c > '\n'),
+            "{screen:?}"
+        );
     }
 }
 

@@ -71,8 +71,9 @@ pub(super) fn backslashes(
 /// Writes one RFC 4180 cell. With `guard`, a formula is marked as text.
 pub(super) fn csv(mut text: &[u8], guard: bool, terminal: bool, sink: &mut Sink) -> io::Result<()> {
     // Spreadsheets may also cut at semicolons and tabs, which would let a formula start mid-key.
-    let needs_quotes = |byte: &u8| matches!(byte, b'"' | b',' | b'\n' | b'\r' | b';' | b'\t');
-    let quoted = text.iter().fold(false, |quoted, byte| quoted | needs_quotes(byte));
+    let quoted = memchr::memchr3(b',', b';', b'"', text)
+        .or_else(|| memchr::memchr3(b'\n', b'\r', b'\t', text))
+        .is_some();
     if quoted {
         sink.put(b"\"")?;
     }

@@ -99,11 +99,15 @@ impl Printer {
 
     /// Writes `rows`, above which the report's counts add up to `counted_before`.
     pub fn render(&self, rows: Rows, counted_before: u64, out: &mut dyn Write) -> io::Result<()> {
-        let mut tally = Tally { count: 0, running: counted_before };
+        let tally = Tally { count: 0, running: counted_before };
         Sink::with(out, |sink| match &self.plain {
-            Some(plain) if plain.suits(rows) => plain.render(self, rows, tally, sink),
-            _ => rows.iter().try_for_each(|(key, count)| self.row(key, tally.next(count), sink)),
+            Some(plain) => plain.render(self, rows, tally, sink),
+            None => self.rows(rows, tally, sink),
         })
+    }
+
+    fn rows(&self, rows: Rows, mut tally: Tally, sink: &mut Sink) -> io::Result<()> {
+        rows.iter().try_for_each(|(key, count)| self.row(key, tally.next(count), sink))
     }
 
     fn row(&self, key: RawKey, tally: Tally, sink: &mut Sink) -> io::Result<()> {

@@ -21,6 +21,18 @@ const OCTETS: [([u8; 4], u8); 256] = {
     octets
 };
 
+/// Each byte's two hexadecimal digits.
+const HEX: [[u8; 2]; 256] = {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    let mut pairs = [[0; 2]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        pairs[byte] = [DIGITS[byte / 16], DIGITS[byte % 16]];
+        byte += 1;
+    }
+    pairs
+};
+
 const fn digit(number: usize) -> u8 {
     b'0' + (number % 10) as u8
 }
@@ -64,7 +76,7 @@ pub(super) fn put_ip(ip: IpAddr, sink: &mut Sink) -> io::Result<()> {
 
 /// As RFC 5952 has it: lower case, no leading zeros, and `::` for the first longest run of two or
 /// more zero groups.
-fn write_ipv6(ip: Ipv6Addr, room: &mut [u8; 48]) -> usize {
+pub(super) fn write_ipv6(ip: Ipv6Addr, room: &mut [u8; 48]) -> usize {
     let groups = ip.segments();
     let (mut gap, mut run) = (0..0, 0);
     for (index, &group) in groups.iter().enumerate() {
@@ -77,9 +89,9 @@ fn write_ipv6(ip: Ipv6Addr, room: &mut [u8; 48]) -> usize {
     for (index, &group) in groups.iter().enumerate() {
         if !gap.contains(&index) {
             let zeros = (group | 1).leading_zeros() / 4;
-            let hex = [12, 8, 4, 0]
-                .map(|shift| b"0123456789abcdef"[usize::from(group << (4 * zeros) >> shift & 15)]);
-            room[end..end + 4].copy_from_slice(&hex);
+            let [high, low] = (group << (4 * zeros)).to_be_bytes();
+            room[end..end + 2].copy_from_slice(&HEX[usize::from(high)]);
+            room[end + 2..end + 4].copy_from_slice(&HEX[usize::from(low)]);
             end += 4 - zeros as usize;
             room[end] = b':';
             end += usize::from(index < 7);
@@ -107,6 +119,7 @@ impl Percent {
         Percent(scaled.checked_div(whole.into()).unwrap_or(0) as u64)
     }
 
+    #[inline(always)]
     fn write(self, room: &mut NumberRoom) -> usize {
         let (whole, hundredths) = (self.0 / 100, (self.0 % 100) as usize);
         let point = match u8::try_from(whole) {
@@ -122,6 +135,7 @@ impl Percent {
     }
 
     /// For programs: `12.50`.
+    #[inline(always)]
     pub fn put(self, sink: &mut Sink) -> io::Result<()> {
         sink.put_within(|room| self.write(room))
     }

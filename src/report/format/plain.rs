@@ -6,7 +6,7 @@
 use std::io;
 
 use super::escape::may_start_formula;
-use super::numbers::{NumberRoom, write_integer, write_ipv4};
+use super::numbers::{NumberRoom, write_integer, write_ipv4, write_ipv6};
 use super::sink::Sink;
 use super::{Printer, Tally};
 use crate::key::{KEY_PADDING, NumberRow, RawKey, Rows, TextRow, ValueType};
@@ -123,7 +123,6 @@ pub(super) struct Plain {
     between: Piece,
     close: Piece,
     specials: Option<Specials>,
-    takes_texts: bool,
 }
 
 impl Plain {
@@ -139,7 +138,6 @@ impl Plain {
             between: piece(&[quote, printer.separator(), quote]),
             close: piece(&[quote, close]),
             specials: Specials::of(printer),
-            takes_texts: printer.key_type.values == ValueType::Text && !printer.style.terminal,
         };
         if !printer.style.percent {
             plain.frames = plain.make_frames(printer).ok()?;
@@ -161,17 +159,19 @@ impl Plain {
         Ok(pieces.as_chunks().0.iter().map(|&[before, after]| Frame { before, after }).collect())
     }
 
-    pub fn suits(&self, rows: Rows) -> bool {
-        self.takes_texts || matches!(rows, Rows::Numbers(_))
-    }
-
     pub fn render(&self, printer: &Printer, rows: Rows, tally: Tally, sink: &mut Sink) -> io::Result<()> {
         match (rows, printer.key_type.values) {
             (Rows::Numbers(rows), ValueType::Ip) => {
                 self.numbers(printer, rows, tally, sink, |bits, room| write_ipv4(bits as u32, room))
             }
             (Rows::Numbers(rows), _) => self.numbers(printer, rows, tally, sink, write_integer),
-            (Rows::Texts { bytes, rows }, _) => self.texts(printer, bytes, rows, tally, sink),
+            (Rows::Texts { bytes, rows }, ValueType::Text) if !printer.style.terminal => {
+                self.texts(printer, bytes, rows, tally, sink)
+            }
+            (Rows::Texts { .. }, ValueType::Ip) if printer.key_type.columns.len() == 1 => {
+                self.ipv6(printer, rows, tally, sink)
+            }
+            _ => printer.rows(rows, tally, sink),
         }
     }
 
@@ -220,6 +220,17 @@ impl Plain {
         }
     }
 
+    fn ipv6(&self, printer: &Printer, rows: Rows, mut tally: Tally, sink: &mut Sink) -> io::Result<()> {
+        rows.iter().try_for_each(|(key, count)| match key {
+            RawKey::Text(text) if let Ok(octets) = <[u8; 16]>::try_from(text) => {
+                self.row(printer, tally.next(count), sink, |sink| {
+                    sink.put_within(|room| write_ipv6(octets.into(), room))
+                })
+            }
+            _ => printer.row(key, tally.next(count), sink),
+        })
+    }
+
     fn texts(
         &self,
         printer: &Printer,
@@ -245,7 +256,7 @@ impl Plain {
             if !self.is_plain(printer, key, padded) {
                 printer.row(RawKey::Text(key), tally, sink)?;
             } else if joined {
-                self.row(printer, tally, sink, |sink| self.put_columns(key, sink))?;
+                self.row(printer, tally, sink, |sink| self.put_columns(key, padded, sink))?;
             } else {
                 self.row(printer, tally, sink, |sink| sink.put(key))?;
             }
@@ -268,7 +279,19 @@ impl Plain {
             }
     }
 
-    fn put_columns(&self, key: &[u8], sink: &mut Sink) -> io::Result<()> {
+    fn put_columns(&self, key: &[u8], padded: &[u8], sink: &mut Sink) -> io::Result<()> {
+        if self.between.len == 1 {
+            let separator = self.between.bytes[0];
+            let mut blocks = padded.as_chunks::<BLOCK>().0.iter().zip(key.chunks(BLOCK));
+            return blocks.try_for_each(|(block, part)| {
+                sink.put_within(|room: &mut [u8; BLOCK]| {
+                    for lane in 0..BLOCK {
+                        room[lane] = if block[lane] == 0 { separator } else { block[lane] };
+                    }
+                    part.len()
+                })
+            });
+        }
         let mut start = 0;
         for end in memchr::memchr_iter(0, key) {
             sink.put(&key[start..end])?;
