@@ -2,7 +2,7 @@
 //!
 //! A plain file is cut into windows that any thread reads by position. Everything else is a stream,
 //! which one thread at a time reads and decodes while the others count what it has read. This
-//! module starts no threads for a pass: the work is done by the callers of [`Reader::next`].
+//! module starts no threads for a pass: the work is done by the callers of `Reader::next`.
 
 mod chunk;
 mod compression;
@@ -21,18 +21,19 @@ mod window;
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 pub(crate) use chunk::{Boundary, CHUNK_PADDING, Chunk, Header, HeaderRule, Position, Rest};
 pub(crate) use ends::unclosed_quote;
-pub(crate) use pass::{Pass, Reader};
-pub(crate) use quotes::{Marks, Quotes};
+pub(crate) use pass::Pass;
+pub(crate) use quotes::Quotes;
 pub use source::Source;
 
 use crate::budget::{KIB, Size};
 use crate::error::{Error, Place, Result};
 use crate::plan::{KeySpec, Layout};
 use crate::progress::Progress;
+use crate::sync::lock;
 use encoding::Decoding;
 use lookahead::Bytes;
 use source::{Access, Entry};
@@ -52,10 +53,12 @@ pub(crate) struct Reading {
     pub decoders: usize,
     /// The most that each stream's decoder may use.
     pub decoder_memory: usize,
+    /// A memory ceiling this many times what a decoder needs would give it that, as a refusal advises.
+    pub decoder_share: usize,
 }
 
 impl Reading {
-    /// The most that one [`Reader`] holds, with the unfinished record of a stream that it reads.
+    /// The most that one reader holds, with the unfinished record of a stream that it reads.
     pub fn memory_per_reader(&self) -> usize {
         let unfinished = if self.boundary.header.is_some() { self.max_record } else { self.step(usize::MAX) };
         self.buffer_len() + unfinished
@@ -243,9 +246,4 @@ impl Input {
     fn refusal(&self, position: Position, cause: String) -> Error {
         Error::Input { place: self.place(position), cause }
     }
-}
-
-/// A panic elsewhere ends the job, and leaves what these locks guard fit to be dropped.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

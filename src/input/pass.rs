@@ -16,10 +16,11 @@ use super::chunk::{CHUNK_PADDING, Chunk, Header, Position};
 use super::source::Access;
 use super::stream::Stream;
 use super::window::Windows;
-use super::{Input, Reading, lock};
+use super::{Input, Reading};
 use crate::budget::Buffer;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
+use crate::sync::lock;
 
 /// A chunk's place in a buffer, and what is known of it.
 pub(super) struct Piece {
@@ -62,7 +63,7 @@ struct Schedule<'a> {
     open: usize,
     open_streams: usize,
     /// Open streams that no reader is reading.
-    idle: Vec<Box<Stream<'a>>>,
+    idle: Vec<Stream<'a>>,
     /// Between them, these two hold one buffer for each waiting reader.
     lent: Vec<Buffer<u8>>,
     handed_over: VecDeque<Filled>,
@@ -71,7 +72,7 @@ struct Schedule<'a> {
 enum Task<'a> {
     Window { file: Arc<Windows<'a>>, index: u64, rank: u64 },
     Open(usize),
-    Continue(Box<Stream<'a>>),
+    Continue(Stream<'a>),
 }
 
 impl<'a> Pass<'a> {
@@ -144,7 +145,7 @@ impl<'a> Pass<'a> {
                 Ok(piece.map(|piece| Filled { buffer, piece, rank }))
             }
             Task::Open(source) => match Stream::open(self.input, source, &self.reading, &self.stopped) {
-                Ok(stream) => self.read_stream(Box::new(stream), buffer),
+                Ok(stream) => self.read_stream(stream, buffer),
                 Err(error) => self.unless_stopped(error),
             },
             Task::Continue(stream) => self.read_stream(stream, buffer),
@@ -188,7 +189,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Reads pieces for waiting readers as long as there are any, and then one for the caller.
-    fn read_stream(&self, mut stream: Box<Stream<'a>>, mut buffer: Buffer<u8>) -> Result<Option<Filled>> {
+    fn read_stream(&self, mut stream: Stream<'a>, mut buffer: Buffer<u8>) -> Result<Option<Filled>> {
         while !self.stopped.load(Relaxed) {
             let piece = match stream.cut(&mut buffer, &self.reading) {
                 Ok(piece) => piece,

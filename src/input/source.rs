@@ -15,9 +15,9 @@ use std::thread;
 use super::compression::{self, SNIFF_LEN};
 use super::encoding::Decoding;
 use super::file::StoredFile;
-use super::lock;
 use super::pipe::Pipe;
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// Something to read. Compressed data is known by its signature, whatever its name.
 pub enum Source {

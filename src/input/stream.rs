@@ -10,9 +10,10 @@ use super::ends::Ends;
 use super::lookahead::Bytes;
 use super::pass::Piece;
 use super::source::Access;
-use super::{Input, Reading, lock};
+use super::{Input, Reading};
 use crate::budget::Size;
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 pub(super) struct Stream<'a> {
     input: &'a Input,
@@ -145,11 +146,10 @@ fn failure(input: &Input, reading: &Reading, position: Position, error: io::Erro
     let name = &input.entries[position.source].name;
     match error.downcast::<NeedsMemory>() {
         Ok(NeedsMemory(needed)) => Error::Memory(format!(
-            "{}: decompressing from here on takes {}, and the memory ceiling leaves {} for it; raise -m, or \
-             decompress it first",
+            "{}: decompressing from here on takes {}, more than was set aside; use -m {}, or decompress it first",
             input.place(position),
             Size(needed as u64),
-            Size(reading.decoder_memory as u64),
+            Size((needed * reading.decoder_share) as u64),
         )),
         Err(error) if error.kind() == ErrorKind::InvalidData => input.refusal(position, error.to_string()),
         Err(error) => Error::io(format_args!("read {name}"))(error),

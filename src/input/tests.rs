@@ -20,6 +20,7 @@ fn reading(chunk_size: usize) -> Reading {
         max_record: MIB,
         decoders: 2,
         decoder_memory: 64 * MIB,
+        decoder_share: 1,
     }
 }
 

@@ -19,9 +19,10 @@ use super::file::{OpenFile, StoredFile};
 use super::pass::Piece;
 use super::quotes::Quotes;
 use super::source::Share;
-use super::{Input, Reading, lock};
+use super::{Input, Reading};
 use crate::budget::KIB;
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// Bytes read beyond a window at first, in which its last record nearly always ends.
 const OVERLAP: usize = KIB;

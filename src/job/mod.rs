@@ -19,8 +19,8 @@ use shortlist::Shortlist;
 
 use crate::budget::Ceilings;
 use crate::error::Result;
-use crate::extract::Extractor;
-use crate::input::Source;
+use crate::extract::{Extractor, settle_field_lists};
+use crate::input::{Input, Source};
 use crate::partition::Partitions;
 use crate::plan::{Budget, KeySpec, Order, Report, Style};
 use crate::progress::Progress;
@@ -85,24 +85,34 @@ pub struct Summary {
 impl Job {
     /// Counts `sources` and prints the report to `out`.
     pub fn write(&self, sources: Vec<Source>, style: Style, out: &mut (dyn Write + Send)) -> Result<Summary> {
-        let extractor = Extractor::new(&self.keys)?;
+        let (ceilings, input, extractor) = self.open(sources)?;
         let mut printer = Printer::new(style, extractor.key_type(), &self.keys)?;
-        self.run(sources, extractor, &mut printer, out)
+        self.run(&ceilings, input, extractor, &mut printer, out)
+    }
+
+    /// Checks the options, and only then touches the input, whose CSV header may say what `-f` means.
+    fn open(&self, sources: Vec<Source>) -> Result<(Ceilings, Input, Extractor)> {
+        let (mut extractor, ceilings) = (Extractor::new(&self.keys)?, Ceilings::new(&self.budget)?);
+        let input = Input::open(sources, &self.keys)?;
+        if let Some(settled) = settle_field_lists(&self.keys, &input) {
+            extractor = Extractor::new(&settled)?;
+        }
+        Ok((ceilings, input, extractor))
     }
 
     fn run(
         &self,
-        sources: Vec<Source>,
+        ceilings: &Ceilings,
+        input: Input,
         extractor: Extractor,
         render: &mut dyn Render,
         out: &mut (dyn Write + Send),
     ) -> Result<Summary> {
-        let ceilings = Ceilings::new(&self.budget)?;
         let wanted =
             self.report.keys.iter().map(|key| extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
         let reserved =
             if wanted.is_empty() { 0 } else { (ceilings.threads + 1) * Table::memory_for(&wanted) };
-        let scanner = Scanner::open(sources, (&self.keys, extractor), &ceilings, reserved, &self.progress)?;
+        let scanner = Scanner::open(input, extractor, ceilings, reserved, &self.progress)?;
         let summary = if wanted.is_empty() {
             self.count(&scanner, render, out)?
         } else {

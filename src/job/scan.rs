@@ -7,9 +7,8 @@ use super::{Engine, Needs, Shares};
 use crate::budget::{Ceilings, MIB, Size};
 use crate::error::{Error, Result};
 use crate::extract::{Extractor, Fault, Limits, Skips};
-use crate::input::{DEFAULT_CHUNK_SIZE, Input, Position, Reading, Source};
+use crate::input::{DEFAULT_CHUNK_SIZE, Input, Position, Reading};
 use crate::key::{Batch, Picker};
-use crate::plan::KeySpec;
 use crate::progress::{Phase, Progress};
 use crate::sync::{lock, parallel};
 use crate::table::{Sieve, Table};
@@ -44,17 +43,16 @@ pub(crate) enum Flow {
 }
 
 impl Scanner {
-    /// Opens `sources`, and divides the memory, of which the caller keeps `reserved`.
+    /// Divides the memory, of which the caller keeps `reserved`.
     pub fn open(
-        sources: Vec<Source>,
-        (spec, extractor): (&KeySpec, Extractor),
+        input: Input,
+        extractor: Extractor,
         ceilings: &Ceilings,
         reserved: usize,
         progress: &Progress,
     ) -> Result<Self> {
         let stop_keys = extractor.stop_keys()?;
         let stop_memory = if stop_keys.is_empty() { 0 } else { 2 * Table::memory_for(&stop_keys) };
-        let input = Input::open(sources, spec)?;
         let shared = reserved + stop_memory + extractor.shared_memory() + input.memory();
         let text_bytes = input.stored_bytes().filter(|_| input.is_plain());
         let plan = |ceilings: &Ceilings| {
@@ -192,14 +190,17 @@ impl Scanner {
 
 fn reading(input: &Input, extractor: &Extractor, ceilings: &Ceilings) -> Reading {
     let needed = input.decoder_memory();
-    let decoders = (ceilings.memory / 4 / needed.max(1)).min(ceilings.threads).min(input.streams()).max(1);
+    let most_decoders = ceilings.threads.min(input.streams()).max(1);
+    let decoders = (ceilings.memory / 4 / needed.max(1)).clamp(1, most_decoders);
     // A later member of a compressed file may need more than its first.
-    let slack = if input.is_plain() { 0 } else { (ceilings.memory / 32 / decoders).min(128 * MIB) };
+    let decoder_share = 32 * most_decoders;
+    let slack = if input.is_plain() { 0 } else { ceilings.memory / decoder_share };
     Reading {
         boundary: extractor.boundary(),
         chunk_size: ceilings.chunk_size.unwrap_or(DEFAULT_CHUNK_SIZE),
         max_record: ceilings.max_record(),
         decoders,
         decoder_memory: needed.max(slack),
+        decoder_share,
     }
 }

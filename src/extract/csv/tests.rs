@@ -64,6 +64,7 @@ fn count(source: Source, field: &str, chunk_size: usize, threads: usize) -> Resu
         max_record: MIB,
         decoders: 1,
         decoder_memory: 0,
+        decoder_share: 1,
     };
     let pass = input.pass(reading, &Progress::default())?;
     let work = || {
