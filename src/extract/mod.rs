@@ -28,6 +28,8 @@ mod selection;
 mod skips;
 mod split;
 mod stage;
+#[cfg(test)]
+mod tests;
 mod text;
 mod typed;
 mod words;
