@@ -4,7 +4,7 @@ use super::Extractor;
 use super::columns::Columns;
 use super::ints::{self, IntStream, Ints};
 use super::ips::{FindIps, Ips};
-use super::lines::is_blank;
+use super::lines::{ends_visibly, is_blank};
 use super::pattern::Matches;
 use super::split::{Narrow, SPACES, Separators, Split, within_line};
 use super::stage::Stage;
@@ -60,7 +60,7 @@ impl Extractor {
         let (level, spec) = (self.level, &self.spec);
         let terminator = (feed == Feed::Chunks).then_some(char::from(self.lines.terminator));
         let text = || -> Box<dyn Stage> {
-            if spec.fold_case { Box::new(Folded::default()) } else { Box::new(Verbatim) }
+            if spec.fold_case { Box::new(Folded::new(level)) } else { Box::new(Verbatim) }
         };
         let trimmed = |next: Box<dyn Stage>| -> Box<dyn Stage> {
             let keeps_empty = spec.split.is_none() && spec.kind != Kind::Tokens;
@@ -101,16 +101,20 @@ impl Extractor {
         let lines = self.lines;
         // Blanks between separators are not a failed number or address. And where a blank is itself
         // a separator, they cannot be told from a part of a blank line.
-        if self.spec.kind != Kind::Text || (lines.drops_blanks && chars.contains([' ', '\t'])) {
-            next =
-                Box::new(Narrow::new(next, |bytes, piece, _| (!is_blank(piece.of(bytes))).then_some(piece)));
-        }
-        let terminator = (feed == Feed::Chunks).then_some(char::from(lines.terminator));
-        if feed == Feed::Chunks && lines.drops_blanks {
+        let drops_blanks =
+            self.spec.kind != Kind::Text || (lines.drops_blanks && chars.contains([' ', '\t']));
+        let has_line_ends = feed == Feed::Chunks && lines.drops_blanks;
+        if drops_blanks || has_line_ends {
             next = Box::new(Narrow::new(next, move |bytes, piece, out| {
-                within_line(lines, bytes, piece, out.mid_record)
+                if ends_visibly(bytes, piece) {
+                    return Some(piece);
+                }
+                let piece =
+                    if has_line_ends { within_line(lines, bytes, piece, out.mid_record)? } else { piece };
+                (!(drops_blanks && is_blank(piece.of(bytes)))).then_some(piece)
             }));
         }
+        let terminator = (feed == Feed::Chunks).then_some(char::from(lines.terminator));
         Box::new(Split::new(self.level, Separators::new(chars.chars().chain(terminator)), next))
     }
 }

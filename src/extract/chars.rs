@@ -32,6 +32,8 @@ impl CharInfo {
     pub const UNSTABLE: u32 = 1 << 28;
     /// Folding changes this character.
     pub const FOLDS: u32 = 1 << 29;
+    /// Folding changes the length of its UTF-8.
+    pub const RESIZES: u32 = 1 << 30;
     const SEEN: u32 = 1 << 31;
 
     #[inline(always)]
@@ -45,6 +47,12 @@ impl CharInfo {
     #[inline(always)]
     pub fn traits(self) -> u32 {
         self.0 & !(Self::LETTER - 1)
+    }
+
+    /// Whether it can be no part of a word.
+    #[inline(always)]
+    pub fn separates(self) -> bool {
+        !self.is(Self::UNSTABLE - Self::LETTER)
     }
 
     /// Whether it has any of `traits`.
@@ -88,7 +96,8 @@ impl CharInfo {
         let unstable = if composes || !in_nfc(c) || !in_nfc(folded) { Self::UNSTABLE } else { 0 };
         let folds = if folded == c { 0 } else { Self::FOLDS };
 
-        let info = Self::SEEN | class | unstable | folds | u32::from(folded);
+        let resizes = if folded.len_utf8() == c.len_utf8() { 0 } else { Self::RESIZES };
+        let info = Self::SEEN | class | unstable | folds | resizes | u32::from(folded);
         if let Some(known) = KNOWN.get(c as usize) {
             known.store(info, Relaxed);
         }

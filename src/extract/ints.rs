@@ -1,7 +1,7 @@
 //! Pieces to integers, and fields to weights.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, u8x64};
+use fearless_simd::{Level, dispatch, u8x16, u8x64, u16x8};
 
 use super::hints;
 use super::scan::{BLOCK, ByteSet, between, load, low_bits};
@@ -31,40 +31,48 @@ fn eight_digits(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
     Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
-/// The value of `bytes[start..end]` if it is 1 to 19 digits.
+/// The value of the `len` digits at `at`, from 1 to 16 of them, all in one vector.
 #[inline(always)]
-fn digits(bytes: &[u8], start: usize, end: usize) -> Option<u64> {
-    const EIGHT: u64 = 100_000_000;
-    Some(match end.wrapping_sub(start) {
-        len @ 1..=8 => eight_digits(bytes, start, len)?,
-        len @ 9..=16 => eight_digits(bytes, start, len - 8)? * EIGHT + eight_digits(bytes, end - 8, 8)?,
-        len @ 17..=19 => {
-            let high = eight_digits(bytes, start, len - 16)? * EIGHT + eight_digits(bytes, end - 16, 8)?;
-            high * EIGHT + eight_digits(bytes, end - 8, 8)?
-        }
-        _ => return None,
-    })
+fn sixteen_digits<S: Simd>(simd: S, bytes: &[u8], at: usize, len: usize) -> Option<u64> {
+    let to_the_right = u8x16::from_fn(simd, |lane| lane as u8) - (16 - len) as u8;
+    let digits = (u8x16::from_slice(simd, &bytes[at..at + 16]) - b'0').swizzle_dyn_precise(to_the_right);
+    if digits.simd_gt(9).any_true() {
+        return None;
+    }
+    let pairs = (digits.bitcast::<u16x8<S>>() * (10 << 8 | 1)) >> 8;
+    let fours = pairs.cast_signed().pairwise_dot_product([100, 1, 100, 1, 100, 1, 100, 1]);
+    let eights = fours.saturating_narrow(fours).pairwise_dot_product([10_000, 1, 10_000, 1, 0, 0, 0, 0]);
+    Some(eights[0] as u64 * 100_000_000 + eights[1] as u64)
 }
 
-/// Reads the usual form of an integer: digits, perhaps after a minus.
+/// Reads the usual form of an integer: 1 to 19 digits, perhaps after a minus.
 #[inline(always)]
-fn parse_quickly(bytes: &[u8], piece: Span) -> Option<i64> {
-    let start = piece.start as usize;
-    let negative = bytes[start] == b'-';
-    let magnitude = i64::try_from(digits(bytes, start + usize::from(negative), piece.end as usize)?).ok()?;
+fn parse_quickly<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<i64> {
+    let negative = *bytes.get(piece.start as usize)? == b'-';
+    let (start, end) = (piece.start as usize + usize::from(negative), piece.end as usize);
+    let magnitude = match end.wrapping_sub(start) {
+        len @ 1..=16 => sixteen_digits(simd, bytes, start, len)?,
+        len @ 17..=19 => {
+            eight_digits(bytes, start, len - 16)? * 10u64.pow(16) + sixteen_digits(simd, bytes, end - 16, 16)?
+        }
+        _ => return None,
+    };
+    let magnitude = i64::try_from(magnitude).ok()?;
     Some(std::hint::select_unpredictable(negative, -magnitude, magnitude))
 }
 
 /// Reads any integer, with white space around it.
-pub(super) fn parse(bytes: &[u8], piece: Span) -> Option<i64> {
+#[inline(always)]
+pub(super) fn parse<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<i64> {
     let piece = trim(bytes, piece);
-    parse_quickly(bytes, piece).or_else(|| str::from_utf8(piece.of(bytes)).ok()?.parse().ok())
+    parse_quickly(simd, bytes, piece).or_else(|| str::from_utf8(piece.of(bytes)).ok()?.parse().ok())
 }
 
 /// Reads a weight: a whole number that is not negative, or nothing, which is 0.
 #[inline(always)]
 pub(super) fn parse_weight(bytes: &[u8], field: Span, dash_is_zero: bool) -> Option<u64> {
-    digits(bytes, field.start as usize, field.end as usize).or_else(|| {
+    let is_short = (1..=8).contains(&field.len());
+    is_short.then(|| eight_digits(bytes, field.start as usize, field.len())).flatten().or_else(|| {
         let text = str::from_utf8(field.of(bytes)).ok()?.trim();
         match text.split_once('.') {
             _ if text.is_empty() || (dash_is_zero && text == "-") => Some(0),
@@ -84,19 +92,37 @@ impl Ints {
     pub fn new(level: Level) -> Self {
         Ints { level, numbers: Numbers::default() }
     }
+
+    #[inline(always)]
+    fn read<S: Simd>(
+        &mut self,
+        simd: S,
+        Pieces { bytes, spans, weights }: Pieces,
+        out: &mut Output,
+    ) -> Result<()> {
+        self.numbers.read_quickly(
+            spans,
+            #[inline(always)]
+            |piece| parse_quickly(simd, bytes, piece),
+        );
+        self.numbers.finish(
+            weights,
+            out,
+            #[inline(always)]
+            |row, out| {
+                let number = parse(simd, bytes, spans[row]);
+                if number.is_none() {
+                    out.notes.skip(spans[row].start, || hints::no_integer(spans[row].of(bytes)));
+                }
+                Ok(number)
+            },
+        )
+    }
 }
 
 impl Stage for Ints {
-    fn take(&mut self, Pieces { bytes, spans, weights }: Pieces, out: &mut Output) -> Result<()> {
-        // No vector is used, but the higher levels bring quicker shifts.
-        dispatch!(self.level, _ => self.numbers.read_quickly(spans, #[inline(always)] |piece| parse_quickly(bytes, piece)));
-        self.numbers.finish(weights, out, |row, out| {
-            let number = parse(bytes, spans[row]);
-            if number.is_none() {
-                out.notes.skip(spans[row].start, || hints::no_integer(spans[row].of(bytes)));
-            }
-            Ok(number)
-        })
+    fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()> {
+        dispatch!(self.level, simd => self.read(simd, pieces, out))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::scan::{BLOCK, FLATTEN_ROOM, equal, flatten_sparse, load, low_bits};
+use super::scan::{BLOCK, FLATTEN_ROOM, equal, flatten, flatten_sparse, load, low_bits};
 use super::stage::span;
 use crate::budget::KIB;
 use crate::key::Span;
@@ -37,73 +37,88 @@ pub(super) fn is_blank(text: &[u8]) -> bool {
 pub(super) struct Lines {
     level: Level,
     rules: LineRules,
+    /// The mean length of a line in the last batch, which picks the scanner for the next.
+    line_len: usize,
     ends: Vec<u32>,
     records: Vec<Span>,
 }
 
 impl Lines {
     pub fn new(level: Level, rules: LineRules) -> Self {
-        Lines { level, rules, ends: vec![0; BATCH_LINES + FLATTEN_ROOM], records: Vec::new() }
+        Lines { level, rules, line_len: 0, ends: vec![0; BATCH_LINES + FLATTEN_ROOM], records: Vec::new() }
     }
 
     /// The next records in `bytes[*at..len]`. Moves `at` past them, and past `len` at the end.
     pub fn next_batch(&mut self, bytes: &[u8], at: &mut usize, len: usize) -> &mut Vec<Span> {
-        let (terminator, ends) = (self.rules.terminator, &mut self.ends[..]);
-        let count = dispatch!(self.level, simd => find_ends(simd, bytes, *at, len, terminator, ends));
-        let ends = &ends[..count];
-
-        self.records.resize(count, Span::default());
-        self.records[0] = span(*at, ends[0] as usize);
-        for (record, pair) in self.records[1..].iter_mut().zip(ends.windows(2)) {
-            *record = Span { start: pair[0] + 1, end: pair[1] };
-        }
-        *at = ends[count - 1] as usize + 1;
+        let from = *at;
+        let count = match self.line_len {
+            100.. => dispatch!(self.level, simd => self.cut::<_, 1>(simd, bytes, from, len)),
+            45.. => dispatch!(self.level, simd => self.cut::<_, 2>(simd, bytes, from, len)),
+            14.. => dispatch!(self.level, simd => self.cut::<_, 5>(simd, bytes, from, len)),
+            _ => dispatch!(self.level, simd => self.cut::<_, 0>(simd, bytes, from, len)),
+        };
+        *at = self.ends[count - 1] as usize + 1;
+        self.line_len = (*at - from) / count;
         if self.rules.drops_blanks {
             tidy(bytes, &mut self.records, self.rules.drops_cr);
         }
         &mut self.records
     }
+
+    /// Finds the next lines, expecting at most `FEW` in a block, and returns how many there are.
+    /// There is at least one: the last needs no terminator.
+    #[inline(always)]
+    fn cut<S: Simd, const FEW: usize>(&mut self, simd: S, bytes: &[u8], from: usize, len: usize) -> usize {
+        let (terminator, ends) = (self.rules.terminator, &mut self.ends[..BATCH_LINES + FLATTEN_ROOM]);
+        let (mut at, mut count) = (from, 0);
+        while count == 0 && len - at >= BLOCK {
+            for block in bytes[at..len.min(at + BATCH_BYTES)].as_chunks::<BLOCK>().0 {
+                if count >= BATCH_LINES {
+                    break;
+                }
+                count += flatten_sparse::<S, FEW>(
+                    simd,
+                    equal(load(simd, block, 0), terminator),
+                    at,
+                    &mut ends[count..],
+                );
+                at += BLOCK;
+            }
+        }
+        if len - at < BLOCK && count < BATCH_LINES {
+            let unterminated = u64::from(bytes[len - 1] != terminator) << (len - at);
+            let mask = equal(load(simd, bytes, at), terminator) & low_bits(len - at) | unterminated;
+            count += flatten(simd, mask, at, &mut ends[count..]);
+        }
+
+        self.records.resize(count, Span::default());
+        self.records[0] = span(from, ends[0] as usize);
+        for ((record, &before), &end) in self.records[1..].iter_mut().zip(&ends[..count]).zip(&ends[1..count])
+        {
+            *record = Span { start: before + 1, end };
+        }
+        count
+    }
 }
 
-/// Finds where the next lines end. There is at least one: the last needs no terminator.
+/// Whether a piece ends in a visible character. If it is empty, this looks at the byte before it.
 #[inline(always)]
-fn find_ends<S: Simd>(
-    simd: S,
-    bytes: &[u8],
-    from: usize,
-    len: usize,
-    terminator: u8,
-    ends: &mut [u32],
-) -> usize {
-    let (mut at, mut count) = (from, 0);
-    while at + BLOCK < len {
-        count += flatten_sparse(simd, equal(load(simd, bytes, at), terminator), at, &mut ends[count..]);
-        at += BLOCK;
-        if count >= BATCH_LINES || (at - from >= BATCH_BYTES && count > 0) {
-            return count;
-        }
-    }
-    let mask = equal(load(simd, bytes, at), terminator) & low_bits(len - at);
-    count += flatten_sparse(simd, mask, at, &mut ends[count..]);
-    if bytes[len - 1] != terminator {
-        ends[count] = len as u32;
-        count += 1;
-    }
-    count
+pub(super) fn ends_visibly(bytes: &[u8], piece: Span) -> bool {
+    bytes.get((piece.end as usize).wrapping_sub(1)).is_some_and(|&last| last > b' ')
 }
 
 /// Drops carriage returns at the ends of lines, and blank lines.
 fn tidy(bytes: &[u8], records: &mut Vec<Span>, drops_cr: bool) {
     // A line that ends in a visible character needs neither, and most batches have only those.
-    let ends_visibly =
-        |line: &Span| bytes.get((line.end as usize).wrapping_sub(1)).is_some_and(|&last| last > b' ');
-    let Some(first) = records.iter().position(|line| !ends_visibly(line)) else { return };
+    let (fours, _) = records.as_chunks::<4>();
+    let is_tidy = |four: &&[Span; 4]| four.iter().all(|&line| ends_visibly(bytes, line));
+    let first = 4 * fours.iter().take_while(is_tidy).count();
     let mut kept = first;
     for index in first..records.len() {
         let mut line = records[index];
         line.end -= u32::from(drops_cr && line.of(bytes).last() == Some(&b'\r'));
         records[kept] = line;
-        kept += usize::from(ends_visibly(&line) || !is_blank(line.of(bytes)));
+        kept += usize::from(ends_visibly(bytes, line) || !is_blank(line.of(bytes)));
     }
     records.truncate(kept);
 }

@@ -7,10 +7,10 @@
 //! client ident user [time] "method url protocol" status bytes "referer" "agent"
 //! ```
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
 
 use super::fields::{Cutter, MISSING, cut_by};
-use super::scan::{blanks, equal, find};
+use super::scan::{blanks, equal, find, load, low_bits};
 use super::selection::Field;
 use super::stage::span;
 use crate::key::Span;
@@ -66,7 +66,11 @@ pub(super) fn cut<S: Simd>(simd: S, fields: &[Field], bytes: &[u8], records: &[S
         return;
     }
     for (row, &record) in cells.chunks_exact_mut(fields.len()).zip(records) {
-        let Some(entry) = Entry::read(Cursor::new(simd, bytes, record)) else {
+        let cursor = Cursor::new(simd, bytes, record);
+        let Some(entry) = (match Entry::read_usual(cursor) {
+            None => Entry::read(cursor),
+            usual => usual,
+        }) else {
             row.fill(MISSING);
             continue;
         };
@@ -98,6 +102,10 @@ enum Wrap {
     Bare,
     Quotes,
     Brackets,
+}
+
+fn starts_number(byte: u8) -> bool {
+    matches!(byte, b'0'..=b'9' | b'-')
 }
 
 fn is_blank(byte: u8) -> bool {
@@ -199,8 +207,7 @@ struct Entry<'a, S> {
     time: Span,
     request: Span,
     status: Span,
-    size: Span,
-    /// The referer and the agent, which are only looked for if they are wanted.
+    /// The size, the referer and the agent, which are only looked for if they are wanted.
     rest: Cursor<'a, S>,
 }
 
@@ -209,16 +216,55 @@ impl<'a, S: Simd> Entry<'a, S> {
     fn read(mut cursor: Cursor<'a, S>) -> Option<Self> {
         let (client, _ident, user) = (cursor.next()?.0, cursor.next()?, cursor.next()?.0);
         let (time, request) = (cursor.next_in(Wrap::Brackets)?, cursor.next_in(Wrap::Quotes)?);
-        let (status, size) = (cursor.next()?.0, cursor.next()?.0);
-        let is_number = |field: Span| matches!(cursor.bytes[field.start as usize], b'0'..=b'9' | b'-');
+        let (status, rest, size) = (cursor.next_in(Wrap::Bare)?, cursor, cursor.next_in(Wrap::Bare)?);
+        let is_number = |field: Span| starts_number(cursor.bytes[field.start as usize]);
         (is_number(status) && status.len() <= 3 && is_number(size)).then_some(Entry {
             client,
             user,
             time,
             request,
             status,
-            size,
-            rest: cursor,
+            rest,
+        })
+    }
+
+    /// As [`read`](Self::read), with three searches, for a record as servers write it: with single
+    /// spaces, and no escape at the end of the request.
+    #[inline(always)]
+    fn read_usual(cursor: Cursor<'a, S>) -> Option<Self> {
+        let Cursor { simd, bytes, at: start, end } = cursor;
+        let head = load(simd, bytes, start);
+        // Of all the bytes that could mean something in the first three fields, only spaces are there.
+        let mut marks = (head.simd_le(b'"') | head.simd_eq(b'[')).to_bitmask();
+        let (first_mark, spaces) = (marks & 1, equal(head, b' '));
+        let mut next_mark = || {
+            let at = marks.trailing_zeros() as usize;
+            marks &= marks.wrapping_sub(1);
+            at
+        };
+        let [client_end, ident_end, user_end, bracket] = [next_mark(), next_mark(), next_mark(), next_mark()];
+        let spaces = spaces & low_bits(bracket);
+        if first_mark | (spaces & spaces >> 1) != 0 || spaces.count_ones() != 3 || bracket != user_end + 1 {
+            return None;
+        }
+        let time = start + bracket + 1;
+        let time_end = cursor.find_byte(time, end, b']');
+        if bytes[time - 1] != b'[' || bytes[time_end..].first_chunk() != Some(b"] \"") {
+            return None;
+        }
+        let request_end = cursor.find_byte(time_end + 3, end, b'"');
+        let &[before, _, b' ', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b' ', size, ..] =
+            bytes.get(request_end - 1..end)?
+        else {
+            return None;
+        };
+        (before != b'\\' && starts_number(size)).then_some(Entry {
+            client: span(start, start + client_end),
+            user: span(start + ident_end + 1, start + user_end),
+            time: span(time, time_end),
+            request: span(time_end + 3, request_end),
+            status: span(request_end + 2, request_end + 5),
+            rest: Cursor { at: request_end + 6, ..cursor },
         })
     }
 
@@ -231,9 +277,10 @@ impl<'a, S: Simd> Entry<'a, S> {
             Part::Time => Some(self.time),
             Part::Request => Some(self.request),
             Part::Status => Some(self.status),
-            Part::Bytes => Some(self.size),
+            Part::Bytes => rest.next_in(Wrap::Bare),
             Part::Method | Part::Url | Part::Path | Part::Protocol => self.request_part(part),
             Part::Referer | Part::Agent => {
+                rest.next()?;
                 let referer = rest.next_in(Wrap::Quotes)?;
                 if part == Part::Referer { Some(referer) } else { rest.next_in(Wrap::Quotes) }
             }

@@ -155,6 +155,34 @@ impl Matcher<'_> {
     }
 }
 
+/// A [`Matcher`] that remembers its answers for short texts, since conditions are mostly on fields
+/// with few values, such as a status or a level.
+pub(super) struct Condition<'e> {
+    matcher: Matcher<'e>,
+    /// A text as a word with a bit set just above its last byte, and whether it matches.
+    answers: Box<[(u64, bool); 256]>,
+}
+
+impl<'e> Condition<'e> {
+    pub fn new(pattern: &'e Pattern) -> Self {
+        Condition { matcher: pattern.matcher(), answers: Box::new([(0, false); _]) }
+    }
+
+    #[inline(always)]
+    pub fn holds(&mut self, bytes: &[u8], field: Span) -> bool {
+        let Some(&word) = bytes[field.start as usize..].first_chunk().filter(|_| field.len() < 8) else {
+            return self.matcher.is_match(field.of(bytes));
+        };
+        let above = 1 << (8 * field.len());
+        let text = u64::from_le_bytes(word) & (above - 1) | above;
+        let answer = &mut self.answers[(text.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
+        if answer.0 != text {
+            *answer = (text, self.matcher.is_match(field.of(bytes)));
+        }
+        answer.1
+    }
+}
+
 /// Each match in each piece becomes a row of pieces: its groups, or itself if it has none.
 pub(super) struct Matches<'e> {
     matcher: Matcher<'e>,

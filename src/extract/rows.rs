@@ -4,7 +4,7 @@
 //! JSON may need unescaping, so their parsers append them to a buffer.
 
 use super::fields::{self, MISSING};
-use super::pattern::{Matcher, Pattern};
+use super::pattern::{Condition, Matcher, Pattern};
 use super::skips::Reason;
 use super::stage::{COPY_LIMIT, Destination, Output, Pieces, Stage, span};
 use super::{Extractor, hints, ints};
@@ -36,7 +36,7 @@ struct Copies {
 /// Applies the conditions, reads the weights, and sends the key's cells down the stages.
 struct Keyer<'e> {
     extractor: &'e Extractor,
-    conditions: Vec<(usize, Matcher<'e>)>,
+    conditions: Vec<(usize, Condition<'e>)>,
     spans: Vec<Span>,
     weights: Vec<u64>,
     stages: Box<dyn Stage + 'e>,
@@ -57,7 +57,7 @@ struct Cut<'a> {
 impl<'e> Table<'e> {
     pub fn new(extractor: &'e Extractor, stages: Box<dyn Stage + 'e>) -> Self {
         let conditions =
-            extractor.conditions.iter().map(|(slot, pattern)| (*slot, pattern.matcher())).collect();
+            extractor.conditions.iter().map(|(slot, pattern)| (*slot, Condition::new(pattern))).collect();
         Table {
             grep: extractor.grep.as_ref().map(Pattern::matcher),
             vgrep: extractor.vgrep.as_ref().map(Pattern::matcher),
@@ -194,8 +194,8 @@ impl Keyer<'_> {
         let width = selection.names.len();
         for (row, &whole) in cut.wholes.iter().enumerate() {
             let cells = &cut.cells[row * width..][..width];
-            let fails = |(slot, matcher): &mut (usize, Matcher)| {
-                cells[*slot] != MISSING && !matcher.is_match(cells[*slot].of(cut.bytes))
+            let fails = |(slot, condition): &mut (usize, Condition)| {
+                cells[*slot] != MISSING && !condition.holds(cut.bytes, cells[*slot])
             };
             if self.conditions.iter_mut().any(fails) {
                 continue;

@@ -6,6 +6,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{mask8x64, u8x16, u8x64, u32x8};
 
+use crate::key::Span;
+
 /// Bytes that one mask covers.
 pub(super) const BLOCK: usize = 64;
 
@@ -51,6 +53,35 @@ pub(super) fn blanks<S: Simd>(block: u8x64<S>) -> u64 {
     (block.simd_eq(b' ') | between(block, b'\t', b'\n')).to_bitmask()
 }
 
+/// The block with its ASCII letters in lower case.
+#[inline(always)]
+pub(super) fn lower_case<S: Simd>(block: u8x64<S>) -> u8x64<S> {
+    block | (between(block, b'A', b'Z').to_vector().cast_unsigned() & 0x20)
+}
+
+/// Appends `bytes[piece]` to `out`, each block as `change` leaves it. Returns a bit for each
+/// lane that `watch` marked in any block.
+#[inline(always)]
+pub(super) fn append<S: Simd>(
+    simd: S,
+    bytes: &[u8],
+    piece: Span,
+    out: &mut Vec<u8>,
+    change: impl Fn(u8x64<S>) -> u8x64<S>,
+    watch: impl Fn(u8x64<S>) -> mask8x64<S>,
+) -> u64 {
+    let (mut at, end, len) = (piece.start as usize, piece.end as usize, out.len() + piece.len());
+    let mut seen = 0;
+    while at < end {
+        let block = load(simd, bytes, at);
+        out.extend_from_slice(change(block).as_array());
+        seen |= watch(block).to_bitmask() & low_bits(end - at);
+        at += BLOCK;
+    }
+    out.truncate(len);
+    seen
+}
+
 /// The lowest `count` bits, or all of them.
 #[inline(always)]
 pub(super) fn low_bits(count: usize) -> u64 {
@@ -92,24 +123,23 @@ pub(super) fn flatten<S: Simd>(simd: S, mask: u64, base: usize, out: &mut [u32])
     count
 }
 
-/// As [`flatten`], for masks that mostly have few bits.
+/// As [`flatten`], but quicker for a mask of at most `FEW` bits.
 #[inline(always)]
-pub(super) fn flatten_sparse<S: Simd>(simd: S, mask: u64, base: usize, out: &mut [u32]) -> usize {
+pub(super) fn flatten_sparse<S: Simd, const FEW: usize>(
+    simd: S,
+    mask: u64,
+    base: usize,
+    out: &mut [u32],
+) -> usize {
     let count = mask.count_ones() as usize;
-    if count > 6 {
+    if count > FEW {
+        std::hint::cold_path();
         return flatten(simd, mask, base, out);
     }
     let mut rest = mask;
-    let mut write = |offsets: &mut [u32]| {
-        for offset in offsets {
-            *offset = base as u32 + rest.trailing_zeros();
-            rest &= rest.wrapping_sub(1);
-        }
-    };
-    let (first, more) = out[..6].split_at_mut(2);
-    write(first);
-    if count > 2 {
-        write(more);
+    for offset in &mut out[..FEW] {
+        *offset = base as u32 + rest.trailing_zeros();
+        rest &= rest.wrapping_sub(1);
     }
     count
 }

@@ -130,6 +130,9 @@ impl<'e, F: Fn(&[u8], Span, &Output) -> Option<Span> + Send> Narrow<'e, F> {
 
 impl<F: Fn(&[u8], Span, &Output) -> Option<Span> + Send> Stage for Narrow<'_, F> {
     fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()> {
+        if pieces.spans.iter().all(|&piece| (self.narrow)(pieces.bytes, piece, out) == Some(piece)) {
+            return self.next.take(pieces, out);
+        }
         self.spans.resize(pieces.spans.len(), Span::default());
         self.weights.clear();
         let (spans, mut kept) = (&mut self.spans[..], 0);
@@ -149,12 +152,8 @@ impl<F: Fn(&[u8], Span, &Output) -> Option<Span> + Send> Stage for Narrow<'_, F>
 /// Applies the rules for lines to a piece of a chunk that was split without being cut into lines.
 ///
 /// A terminator must follow the chunk's text.
-#[inline(always)]
 pub(super) fn within_line(rules: LineRules, bytes: &[u8], mut piece: Span, mid_record: bool) -> Option<Span> {
     let last = bytes[piece.end as usize - 1];
-    if last > b' ' {
-        return Some(piece);
-    }
     let ends_line = match bytes[piece.end as usize..] {
         [b'\r', b'\n', ..] if rules.drops_cr => true,
         [next, ..] if next == rules.terminator => {

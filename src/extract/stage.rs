@@ -17,7 +17,7 @@ pub(super) const COPY_LIMIT: usize = 16 * KIB;
 pub(super) struct Pieces<'a> {
     /// Goes on for [`CHUNK_PADDING`](crate::input::CHUNK_PADDING) past the end of each span.
     pub bytes: &'a [u8],
-    /// At most [`MAX_BATCH`] rows.
+    /// At most [`MAX_BATCH`] rows, in the order of the text.
     pub spans: &'a [Span],
     /// One for each row.
     pub weights: Option<&'a [u64]>,
@@ -169,6 +169,7 @@ impl Numbers {
     }
 
     /// Gives `parse` each row that is still unread, and sends all rows that have a number.
+    #[inline(always)]
     pub fn finish(
         &mut self,
         weights: Option<&[u64]>,
@@ -178,14 +179,18 @@ impl Numbers {
         let mut holes = 0;
         for index in 0..self.unread.len() {
             let row = self.unread[index];
-            match parse(row as usize, out)? {
-                Some(number) => self.values[row as usize] = number,
-                None => {
-                    self.unread[holes] = row;
-                    holes += 1;
-                }
+            if let Some(number) = parse(row as usize, out)? {
+                self.values[row as usize] = number;
+            } else {
+                self.unread[holes] = row;
+                holes += 1;
             }
         }
+        self.send(holes, weights, out)
+    }
+
+    /// Sends all rows but the first `holes` unread ones.
+    fn send(&mut self, holes: usize, weights: Option<&[u64]>, out: &mut Output) -> Result<()> {
         if holes == 0 {
             return out.send(Keys::Numbers(&self.values), weights);
         }

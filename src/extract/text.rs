@@ -1,6 +1,10 @@
 //! Pieces to text keys: as they are, trimmed, or with their case folded.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+
 use super::chars::CharInfo;
+use super::scan::{BLOCK, append, lower_case};
 use super::stage::{Output, Pieces, Stage, Texts};
 use crate::error::Result;
 use crate::key::{Keys, Span};
@@ -21,32 +25,76 @@ impl Stage for Verbatim {
 }
 
 /// Each piece is a key, with its case folded.
-#[derive(Default)]
-pub(super) struct Folded(Texts);
+pub(super) struct Folded {
+    level: Level,
+    keys: Texts,
+}
+
+impl Folded {
+    pub fn new(level: Level) -> Self {
+        Folded { level, keys: Texts::default() }
+    }
+
+    #[inline(always)]
+    fn fold_all<S: Simd>(&mut self, simd: S, pieces: Pieces, out: &mut Output) -> Result<()> {
+        const GROUP: usize = 32;
+        let (bytes, keys) = (pieces.bytes, &mut self.keys);
+        for (first_row, group) in (0..).step_by(GROUP).zip(pieces.spans.chunks(GROUP)) {
+            // Pieces that lie close together are folded at one go, with what lies between them.
+            let (base, all) =
+                (keys.bytes.len(), Span { start: group[0].start, end: group[group.len() - 1].end });
+            if all.len() <= out.max_key.min(GROUP * 2 * BLOCK)
+                && append_lower_case(simd, bytes, all, &mut keys.bytes)
+            {
+                let moved = |at: u32| at - all.start + base as u32;
+                keys.spans.extend(
+                    group.iter().map(|piece| Span { start: moved(piece.start), end: moved(piece.end) }),
+                );
+                keys.weights
+                    .extend(pieces.weights.map_or(&[][..], |weights| &weights[first_row..][..group.len()]));
+                keys.flush_if_full(out)?;
+                continue;
+            }
+            keys.bytes.truncate(base);
+            for (row, &piece) in (first_row..).zip(group) {
+                let start = keys.bytes.len();
+                fold(simd, bytes, piece, &mut keys.bytes);
+                keys.close(start, piece.start, pieces.weight(row), out)?;
+            }
+        }
+        keys.flush(out)
+    }
+}
 
 impl Stage for Folded {
     fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()> {
-        for (row, &piece) in pieces.spans.iter().enumerate() {
-            self.0.push(piece.start, pieces.weight(row), out, |key| fold(pieces.bytes, piece, key))?;
-        }
-        self.0.flush(out)
+        dispatch!(self.level, simd => self.fold_all(simd, pieces, out))
     }
+}
+
+/// Appends a piece with its ASCII letters in lower case. Returns whether it is all ASCII.
+#[inline(always)]
+pub(super) fn append_lower_case<S: Simd>(simd: S, bytes: &[u8], piece: Span, out: &mut Vec<u8>) -> bool {
+    append(
+        simd,
+        bytes,
+        piece,
+        out,
+        #[inline(always)]
+        |block| lower_case(block),
+        #[inline(always)]
+        |block| block.simd_ge(0x80),
+    ) == 0
 }
 
 /// Appends a piece in simple case folding. Bytes that are not UTF-8 stay as they are.
 #[inline(always)]
-pub(super) fn fold(bytes: &[u8], piece: Span, out: &mut Vec<u8>) {
-    const STEP: usize = 32;
+pub(super) fn fold<S: Simd>(simd: S, bytes: &[u8], piece: Span, out: &mut Vec<u8>) {
     let start = out.len();
-    for at in (piece.start as usize..piece.end as usize).step_by(STEP) {
-        let block: &[u8; STEP] = bytes[at..].first_chunk().expect("text is padded");
-        out.extend_from_slice(&block.map(|byte| byte.to_ascii_lowercase()));
-        if !block.is_ascii() && !block[..STEP.min(piece.end as usize - at)].is_ascii() {
-            out.truncate(start + at - piece.start as usize);
-            return fold_unicode(&bytes[at..piece.end as usize], out);
-        }
+    if !append_lower_case(simd, bytes, piece, out) {
+        out.truncate(start);
+        fold_unicode(piece.of(bytes), out);
     }
-    out.truncate(start + piece.len());
 }
 
 fn fold_unicode(text: &[u8], out: &mut Vec<u8>) {

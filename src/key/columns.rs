@@ -9,8 +9,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::{KeyType, RawKey, ValueType};
 
-const SEPARATOR: u8 = 0;
-const ESCAPE: u8 = 1;
+pub(crate) const SEPARATOR: u8 = 0;
+pub(crate) const ESCAPE: u8 = 1;
 
 /// One column of a key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

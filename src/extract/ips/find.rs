@@ -3,12 +3,12 @@
 //! Bit masks find the few places that have the dots or colons of an address. Only the run of hex
 //! digits, dots and colons around such a place is parsed.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 
-use super::parse::{ends_cleanly, is_word_byte, v4, v4_quickly, v6};
+use super::parse::{is_word_byte, whole};
 use crate::error::Result;
 use crate::extract::scan::{BLOCK, between, equal, find, load, low_bits};
 use crate::extract::stage::{Output, Pieces, Stage, Texts, span};
@@ -71,7 +71,9 @@ fn search<S: Simd>(
                     [.., before, b'.' | b'-'] | [.., before] => !is_word_byte(before),
                     [] => true,
                 };
-                if starts_cleanly && let Some((address, end)) = parse(simd, bytes, span(at, limit), allows_v6)
+                if starts_cleanly && let Some((address, end)) = whole(simd, bytes, span(at, limit), allows_v6)
+// Without a digit it is more likely a name in a program, such as `Face::add`.
+ && bytes[at..end].iter().any(u8::is_ascii_digit)
                 {
                     found(address, at)?;
                     (at, last_end, allows_v6) = (end + 1, Some(end), false);
@@ -86,21 +88,6 @@ fn search<S: Simd>(
         block += STEP;
     }
     Ok(())
-}
-
-#[inline(always)]
-fn parse<S: Simd>(simd: S, bytes: &[u8], piece: Span, allows_v6: bool) -> Option<(IpAddr, usize)> {
-    if let Some((bits, end)) = v4_quickly(simd, bytes, piece) {
-        return Some((Ipv4Addr::from_bits(bits).into(), end));
-    }
-    let (address, end) = match v4(bytes, piece) {
-        Some((address, end)) => (address.into(), end),
-        // Without a digit it is more likely a name in a program, such as `Face::add`.
-        None if allows_v6 => v6(simd, bytes, piece)
-            .filter(|&(_, end)| bytes[piece.start as usize..end].iter().any(u8::is_ascii_digit))?,
-        None => return None,
-    };
-    ends_cleanly(bytes, end, piece.end as usize).then_some((address, end))
 }
 
 /// Whether there is an address anywhere in `text`, which needs no padding.

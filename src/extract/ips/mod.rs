@@ -34,17 +34,17 @@ impl Stage for Ips {
             #[inline(always)]
             |piece| parse::v4_quickly(simd, bytes, piece).map(|(bits, _)| bits.into()),
         ));
-        self.v4.finish(weights, out, |row, out| {
+        dispatch!(self.level, simd => self.v4.finish(weights, out, #[inline(always)] |row, out| {
             let piece = spans[row];
-            match leading(self.level, bytes, piece) {
+            match leading(simd, bytes, piece) {
                 Some(IpAddr::V4(address)) => return Ok(Some(address.to_bits().into())),
                 Some(IpAddr::V6(address)) => {
-                    self.v6.push(piece.start, pieces.weight(row), out, |key| key.extend(address.octets()))?;
+                    self.v6.push(piece.start, pieces.weight(row), out, |key| key.extend_from_slice(&address.octets()))?;
                 }
                 None => out.notes.skip(piece.start, || hints::no_address(piece.of(bytes))),
             }
             Ok(None)
-        })?;
+        }))?;
         self.v6.flush(out)
     }
 }

@@ -5,7 +5,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, i16x8, u8x16, u16x8, u64x2};
+use fearless_simd::{i16x8, u8x16, u16x8, u64x2};
 
 use crate::extract::scan::{between, equal, load, low_bits};
 use crate::extract::stage::span;
@@ -82,7 +82,7 @@ pub(super) fn v4_quickly<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<
     let stops = others & (ends ^ (ends - 1));
     let len = ends.trailing_zeros() as usize;
     let shape = &SHAPES[slot(stops)];
-    if shape.stops != stops || len > piece.len() || !CLOSES[usize::from(text[len])] || stops >> len == 0 {
+    if shape.stops != stops || len > piece.len() || !CLOSES[usize::from(text[len])] {
         return None;
     }
 
@@ -97,7 +97,7 @@ pub(super) fn v4_quickly<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<
 }
 
 /// Reads four dotted octets, whatever follows them. Leading zeros are decimal.
-pub(super) fn v4(bytes: &[u8], piece: Span) -> Option<(Ipv4Addr, usize)> {
+fn v4(bytes: &[u8], piece: Span) -> Option<(Ipv4Addr, usize)> {
     let mut rest = piece.of(bytes);
     let mut octets = [0; 4];
     for (index, octet) in octets.iter_mut().enumerate() {
@@ -114,57 +114,59 @@ pub(super) fn v4(bytes: &[u8], piece: Span) -> Option<(Ipv4Addr, usize)> {
 
 /// Reads an IPv6 address, whatever follows it. One that maps an IPv4 address is that address.
 #[inline(always)]
-pub(super) fn v6<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(IpAddr, usize)> {
+fn v6<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(IpAddr, usize)> {
+    /// Eight groups of four digits, each with a colon after it.
+    const LONGEST: usize = 40;
     let (start, valid) = (piece.start as usize, low_bits(piece.len()));
     let block = load(simd, bytes, start);
     let is_letter = between(block | 0x20, b'a', b'f');
     let hex = (is_letter | between(block, b'0', b'9')).to_bitmask() & valid;
     let colons = equal(block, b':') & valid;
-    let nibbles = (is_letter.select(block + 9, block) & 15).to_array();
+    let nibbles = ((block + (is_letter.to_vector().cast_unsigned() & 9)) & 15).to_array();
 
-    let mut groups = [0u16; 8];
-    let (mut count, mut gap, mut at) = if colons & 3 == 3 { (0, Some(0), 2) } else { (0, None, 0) };
-    while hex >> at & 1 != 0 {
-        let len = (hex >> at).trailing_ones() as usize;
-        if bytes[start + at + len] == b'.'
-            && let Some((tail, end)) = v4(bytes, span(start + at, piece.end as usize))
-        {
-            groups
-                .get_mut(count..count + 2)?
-                .copy_from_slice(&[(tail.to_bits() >> 16) as u16, tail.to_bits() as u16]);
-            (count, at) = (count + 2, end - start);
-            break;
-        }
-        if len > 4 {
-            return None;
-        }
-        let spread = u32::from_be_bytes(*nibbles[at..].first_chunk()?) >> (32 - 8 * len);
+    // The run of digits and colons, less a last colon that is only punctuation.
+    let mut len = (hex | colons).trailing_ones() as usize;
+    let gaps = colons & colons >> 1 & low_bits(len);
+    if len < 2 || len > LONGEST || gaps.count_ones() > 1 || colons & !gaps & 1 != 0 {
+        return None;
+    }
+    len -= (colons >> (len - 1) & !gaps >> (len - 2) & 1) as usize;
+    let hex = hex & low_bits(len);
+    let (mut starts, mut ends) = (hex & !(hex << 1), !hex & hex << 1);
+    let mut count = starts.count_ones();
+    let before_gap = (starts & gaps.wrapping_sub(1)).count_ones();
+
+    let last = starts.checked_ilog2().filter(|_| bytes[start + len] == b'.' && ends >> len != 0);
+    let tail =
+        last.and_then(|last| Some((last, v4(bytes, span(start + last as usize, piece.end as usize))?)));
+    if let Some((last, _)) = tail {
+        starts ^= 1 << last;
+    }
+    let mut bits = 0u128;
+    while starts != 0 {
+        let at = starts.trailing_zeros() as usize;
+        let unused = 4usize.checked_sub(ends.trailing_zeros() as usize - at)?;
+        let spread = u32::from_be_bytes(*nibbles[at..].first_chunk()?) >> (8 * unused);
         let pairs = (spread | spread >> 4) & 0x00ff_00ff;
-        *groups.get_mut(count)? = (pairs | pairs >> 8) as u16;
-        (count, at) = (count + 1, at + len);
-        match colons >> at & 3 {
-            3 if gap.is_none() => (gap, at) = (Some(count), at + 2),
-            3 => return None,
-            1 if hex >> (at + 1) & 1 != 0 => at += 1,
-            _ => break,
-        }
+        bits = bits << 16 | u128::from((pairs | pairs >> 8) as u16);
+        (starts, ends) = (starts & (starts - 1), ends & (ends - 1));
+    }
+    if let Some((_, (tail, end))) = tail {
+        (bits, count, len) = (bits << 32 | u128::from(tail.to_bits()), count + 1, end - start);
     }
 
-    let bits = Ipv6Addr::from(groups).to_bits();
-    let bits = match gap {
-        None if count == 8 => bits,
-        // A third colon right after the gap is no part of any address.
-        Some(gap) if count < 8 && (gap < count || colons >> at & 1 == 0) => {
-            let tail = bits & u128::MAX >> (16 * gap);
-            (bits ^ tail) | tail.unbounded_shr(16 * (8 - count as u32))
-        }
-        _ => return None,
-    };
-    Some((Ipv6Addr::from_bits(bits).to_canonical(), start + at))
+    if gaps != 0 && count < 8 {
+        let after_gap = bits & ((1 << (16 * (count - before_gap))) - 1);
+        bits = (bits ^ after_gap).unbounded_shl(16 * (8 - count)) | after_gap;
+    } else if gaps != 0 || count != 8 {
+        return None;
+    }
+    Some((Ipv6Addr::from_bits(bits).to_canonical(), start + len))
 }
 
 /// Whether an address that ends at `end` is not the start of a host name, number or word.
-pub(super) fn ends_cleanly(bytes: &[u8], end: usize, limit: usize) -> bool {
+#[inline]
+fn ends_cleanly(bytes: &[u8], end: usize, limit: usize) -> bool {
     match bytes[end..limit] {
         // A range of addresses is two of them.
         [b'-', next, ..] if is_word_byte(next) => v4(bytes, span(end + 1, limit)).is_some(),
@@ -174,15 +176,25 @@ pub(super) fn ends_cleanly(bytes: &[u8], end: usize, limit: usize) -> bool {
 }
 
 /// The address that `piece` starts with, after blanks, a quote or a bracket.
-pub(in crate::extract) fn leading(level: Level, bytes: &[u8], piece: Span) -> Option<IpAddr> {
-    let text = piece.of(bytes).trim_ascii_start();
-    let text = text.strip_prefix(b"\"").or(text.strip_prefix(b"'")).unwrap_or(text).trim_ascii_start();
-    let text = text.strip_prefix(b"[").unwrap_or(text);
-    let piece = Span { start: piece.end - text.len() as u32, end: piece.end };
-    let (address, end) = dispatch!(level, simd => match v4_quickly(simd, bytes, piece) {
-        Some((bits, end)) => Some((Ipv4Addr::from_bits(bits).into(), end)),
-        None => v6(simd, bytes, piece),
-    })
-    .or_else(|| v4(bytes, piece).map(|(address, end)| (address.into(), end)))?;
-    ends_cleanly(bytes, end, piece.end as usize).then_some(address)
+#[inline(always)]
+pub(in crate::extract) fn leading<S: Simd>(simd: S, bytes: &[u8], mut piece: Span) -> Option<IpAddr> {
+    if !bytes[piece.start as usize].is_ascii_hexdigit() {
+        let text = piece.of(bytes).trim_ascii_start();
+        let text = text.strip_prefix(b"\"").or(text.strip_prefix(b"'")).unwrap_or(text).trim_ascii_start();
+        piece.start = piece.end - text.strip_prefix(b"[").unwrap_or(text).len() as u32;
+    }
+    Some(whole(simd, bytes, piece, true)?.0)
+}
+
+/// Reads an address that is not the start of a host name, number or word.
+#[inline(always)]
+pub(super) fn whole<S: Simd>(simd: S, bytes: &[u8], piece: Span, allows_v6: bool) -> Option<(IpAddr, usize)> {
+    if let Some((bits, end)) = v4_quickly(simd, bytes, piece) {
+        return Some((Ipv4Addr::from_bits(bits).into(), end));
+    }
+    let (address, end) = match if allows_v6 { v6(simd, bytes, piece) } else { None } {
+        Some(found) => found,
+        None => v4(bytes, piece).map(|(address, end)| (address.into(), end))?,
+    };
+    ends_cleanly(bytes, end, piece.end as usize).then_some((address, end))
 }

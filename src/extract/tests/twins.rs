@@ -102,7 +102,7 @@ fn tokens_and_split_pieces_match_their_twins() {
 
 #[test]
 fn fields_match_their_twins() {
-    let texts = soup(&format!("a|b|C|1|2| | | | |  |\t|:|:|:|→|→|\x01|\0|\n|\r\n|{LONG}"), 200);
+    let texts = soup(&format!("a|b|C|1|2|1 |2 | | | | |  |\t|:|:|:|→|→|\x01|\0|\n|\r\n|{LONG}"), 200);
     let options = [
         "-f 1",
         "-f 7",
@@ -116,7 +116,7 @@ fn fields_match_their_twins() {
         "-d → -f 2,-1",
         "-d ␣ -f 5",
         "-f 2 --ints",
-        "-f 1,2 --ints",
+        "-f 1,-1 --ints",
         "-f 1 --where 2=a|b.*",
         "--where -1=1 --where 1=.",
     ];
@@ -127,6 +127,30 @@ fn fields_match_their_twins() {
 fn numbered_log_fields_match_their_twin() {
     let texts = soup(&format!("a|b| | | | |\t|\"|\" | \"|[|] | [|]|\\|\\\"|\n|{LONG}"), 120);
     agree(&["--log -f 1", "--log -f 4", "--log -f -1,2"], texts);
+}
+
+#[test]
+fn named_log_fields_are_the_numbered_ones_of_lines_that_have_the_shape() {
+    let entry = br#"10.0.0.1 - ann [02/Mar/2026:10:00:00 +0100] "GET /a?b HTTP/1.1" 200 51 "-" "Bot/1.0""#;
+    let edits = vec((0..entry.len(), 0..3usize, soup(&format!("| |\t|\"|[|]|\\|-|7|x|{LONG}"), 3)), 0..3);
+    let named = spec("--log -f client,user,time,request,status,bytes");
+    let (mut extractor, numbered) = (Extractor::new(&named).unwrap(), spec("--log -f 1,3,4,5,6,7"));
+    let (mut counted, mut skipped) = (0, 0);
+    for edits in samples(&edits, 2000) {
+        let mut line = entry.to_vec();
+        for (at, len, insert) in edits {
+            line.splice(at.min(line.len())..line.len().min(at + len), insert);
+        }
+        // A leading blank changes no field, but keeps the line off the path for the usual shape.
+        let found = tally_of(replay(&mut extractor, LIMITS, &line));
+        let general = tally_of(extract(&extractor, LIMITS, &[b" ", &line[..]].concat(), usize::MAX));
+        assert_same(&found, &general, || line.escape_ascii().to_string());
+        if found.skipped == 0 {
+            assert_same(&found, &naive::tally(&numbered, &line), || line.escape_ascii().to_string());
+        }
+        (counted, skipped) = (counted + 1 - found.skipped, skipped + found.skipped);
+    }
+    assert!(counted > 500 && skipped > 100, "{counted} lines counted, {skipped} skipped");
 }
 
 #[test]
@@ -167,8 +191,9 @@ fn integers_of_every_length_match_their_twin() {
         2 => "-?0{0,3}922337203685477580[789]",
     ];
     let texts = vec((number, ",|, |;|\n|\r\n"), 0..30);
-    let texts = texts
-        .prop_map(|parts| parts.into_iter().flat_map(|(number, end)| (number + &end).into_bytes()).collect::<Vec<u8>>());
+    let texts = texts.prop_map(|parts| {
+        parts.into_iter().flat_map(|(number, end)| (number + &end).into_bytes()).collect::<Vec<u8>>()
+    });
     agree(&["--ints", "--ints --vgrep a", "--ints --split ;,", "-d , -f 2 --ints"], texts);
 }
 

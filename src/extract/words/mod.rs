@@ -1,17 +1,21 @@
 //! Pieces to words.
 //!
 //! Text is copied a window at a time with its ASCII case folded, and bit masks give the words in
-//! the copy. Only a run that holds a byte beyond ASCII goes on to [`unicode`].
+//! the copy. Most other letters have an ASCII [`stand_in`]. Only a run that holds something else,
+//! such as a mark or an ideograph, goes on to [`unicode`].
 
+mod stand_in;
 mod unicode;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use self::unicode::UnicodeWords;
-use super::scan::{BLOCK, ByteSet, FLATTEN_ROOM, between, equal, flatten, load, low_bits};
+use self::stand_in::StandIns;
+use self::unicode::{UnicodeWords, restore_final_sigma};
+use super::scan::{BLOCK, ByteSet, FLATTEN_ROOM, between, flatten, load, low_bits};
 use super::split::Separators;
 use super::stage::{Output, Pieces, Stage, Texts, span};
+use super::text::append_lower_case;
 use crate::budget::KIB;
 use crate::error::Result;
 use crate::key::{MAX_BATCH, Span};
@@ -36,13 +40,68 @@ pub(super) struct Words {
     rules: WordRules,
     separators: ByteSet,
     words: Texts,
-    /// Where the runs of a window start and end in the copy, in turn.
-    edges: Vec<u32>,
-    /// The runs that are not plain words, by number, and whether each holds a byte beyond ASCII.
-    odd_runs: Vec<(u32, bool)>,
-    /// Those that do, as spans of the source, last first.
+    runs: Runs,
+    stand_ins: StandIns,
+    /// The runs that need [`unicode`], as spans of the source, last first.
     foreign_runs: Vec<Span>,
     unicode: UnicodeWords,
+}
+
+/// The runs of ASCII letters, digits and bytes beyond ASCII in a window, with their inner links.
+struct Runs {
+    /// The hyphen, if it links, or else the apostrophe again.
+    hyphen: u8,
+    /// Where they start and end, in turn.
+    edges: Vec<u32>,
+    /// Those that are not plain words, by number, and whether each holds a byte beyond ASCII.
+    odd: Vec<(u32, bool)>,
+}
+
+impl Runs {
+    /// Finds the runs in `text[..len]`, as if it lay at `base`. Returns how many there are, and
+    /// how many of them are odd.
+    #[inline(always)]
+    fn scan<S: Simd>(&mut self, simd: S, text: &[u8], len: usize, base: usize) -> (usize, usize) {
+        let (edges, odd, hyphen) = (&mut self.edges[..], &mut self.odd[..], self.hyphen);
+        let (mut count, mut odd_count) = (0, 0);
+        let (mut after_word, mut open, mut letter_carry, mut foreign_carry) = (0, 0, false, false);
+        for offset in (0..len + 1).step_by(BLOCK) {
+            let text = &text[offset..offset + BLOCK + 1];
+            let (block, valid) = (load(simd, text, 0), low_bits(len - offset));
+            let letters = between(block | 0x20, b'a', b'z').to_bitmask() & valid;
+            let foreign = block.simd_ge(0x80).to_bitmask() & valid;
+            let word = letters | foreign | (between(block, b'0', b'9').to_bitmask() & valid);
+            let links = (block.simd_eq(b'\'') | block.simd_eq(hyphen)).to_bitmask();
+            let mut before_word = word >> 1;
+            if links >> (BLOCK - 1) != 0 && offset + BLOCK < len {
+                before_word |=
+                    u64::from(text[BLOCK].is_ascii_alphanumeric() || !text[BLOCK].is_ascii()) << (BLOCK - 1);
+            }
+            let inside = word | (links & before_word & (word << 1 | after_word));
+            let changes = inside ^ (inside << 1 | open);
+
+            // Adding some of a run's bits to the run carries a one into the position just past it.
+            let (with_letter, with_foreign);
+            (with_letter, letter_carry) = inside.carrying_add(letters, letter_carry);
+            (with_foreign, foreign_carry) = inside.carrying_add(foreign, foreign_carry);
+            let mut odd_ends = changes & !inside & (!with_letter | with_foreign);
+            // One is written even if there is none: a number here and there then costs no branch.
+            loop {
+                let end = odd_ends & odd_ends.wrapping_neg();
+                let run = (count as u32 + (changes & end.wrapping_sub(1)).count_ones()) / 2;
+                odd[odd_count] = (run, with_foreign & end != 0);
+                odd_count += usize::from(end != 0);
+                odd_ends ^= end;
+                if odd_ends == 0 {
+                    break;
+                }
+            }
+
+            count += flatten(simd, changes, base + offset, &mut edges[count..]);
+            (after_word, open) = (word >> (BLOCK - 1), inside >> (BLOCK - 1));
+        }
+        (count / 2, odd_count)
+    }
 }
 
 impl Words {
@@ -52,53 +111,33 @@ impl Words {
             rules,
             separators: separators(rules).ascii,
             words: Texts::default(),
-            edges: vec![0; WINDOW + BLOCK + FLATTEN_ROOM],
-            odd_runs: Vec::new(),
+            runs: Runs {
+                hyphen: if rules.hyphens { b'-' } else { b'\'' },
+                edges: vec![0; WINDOW + FLATTEN_ROOM],
+                odd: vec![(0, false); WINDOW / 2 + 1],
+            },
+            stand_ins: StandIns::new(rules),
             foreign_runs: Vec::new(),
             unicode: UnicodeWords::new(rules),
         }
     }
 
-    /// Copies `window` to the words' buffer and finds its runs. Returns the number of edges.
+    /// Copies `window` to the words' buffer and scans it. Returns what [`Runs::scan`] does, and
+    /// whether the window is all ASCII.
     #[inline(always)]
-    fn scan<S: Simd>(&mut self, simd: S, bytes: &[u8], window: Span) -> usize {
-        let (start, len) = (window.start as usize, window.len());
-        let case_bit = if self.rules.keep_case { 0 } else { 0x20 };
-        let hyphen = if self.rules.hyphens { b'-' } else { b'\'' };
-        let (edges, base) = (&mut self.edges[..], self.words.bytes.len());
-        let mut count = 0;
-        let (mut after_word, mut open, mut letter_carry, mut foreign_carry) = (0, 0, false, false);
-        for offset in (0..len + 1).step_by(BLOCK) {
-            let (block, valid) = (load(simd, bytes, start + offset), low_bits(len - offset));
-            let is_letter = between(block | 0x20, b'a', b'z');
-            self.words.bytes.extend_from_slice(is_letter.select(block | case_bit, block).as_slice());
-
-            let letters = is_letter.to_bitmask() & valid;
-            let foreign = block.simd_ge(0x80).to_bitmask() & valid;
-            let word = letters | foreign | (between(block, b'0', b'9').to_bitmask() & valid);
-            let next = bytes[start + offset + BLOCK];
-            let before_word = (offset + BLOCK < len) & (next.is_ascii_alphanumeric() | !next.is_ascii());
-            let inner = (word << 1 | after_word) & (word >> 1 | u64::from(before_word) << (BLOCK - 1));
-            let inside = word | (inner & (equal(block, b'\'') | equal(block, hyphen)));
-            let changes = inside ^ (inside << 1 | open);
-
-            // Adding some of a run's bits to the run carries a one into the position just past it.
-            let (with_letter, with_foreign);
-            (with_letter, letter_carry) = inside.carrying_add(letters, letter_carry);
-            (with_foreign, foreign_carry) = inside.carrying_add(foreign, foreign_carry);
-            let mut odd_ends = changes & !inside & (!with_letter | with_foreign);
-            while odd_ends != 0 {
-                let end = odd_ends & odd_ends.wrapping_neg();
-                let run = (count as u32 + (changes & (end - 1)).count_ones()) / 2;
-                self.odd_runs.push((run, with_foreign & end != 0));
-                odd_ends ^= end;
-            }
-
-            count += flatten(simd, changes, base + offset, &mut edges[count..]);
-            (after_word, open) = (word >> (BLOCK - 1), inside >> (BLOCK - 1));
+    fn copy_and_scan<S: Simd>(&mut self, simd: S, bytes: &[u8], window: Span) -> ((usize, usize), bool) {
+        let (copy, mut text) = (&mut self.words.bytes, &bytes[window.start as usize..]);
+        let base = copy.len();
+        let is_ascii = if self.rules.keep_case {
+            copy.extend_from_slice(window.of(bytes));
+            window.of(bytes).is_ascii()
+        } else {
+            append_lower_case(simd, bytes, window, copy)
+        };
+        if !is_ascii {
+            text = self.stand_ins.replace(simd, text, &mut copy[base..]);
         }
-        self.words.bytes.truncate(base + len);
-        count
+        (self.runs.scan(simd, text, window.len(), base), is_ascii)
     }
 
     fn take_window(
@@ -111,15 +150,24 @@ impl Words {
         let base = self.words.bytes.len() as u32;
         let in_source =
             |run: Span| Span { start: run.start - base + window.start, end: run.end - base + window.start };
-        let count = dispatch!(self.level, simd => self.scan(simd, bytes, window));
+        let ((count, odd_count), is_ascii) =
+            dispatch!(self.level, simd => self.copy_and_scan(simd, bytes, window));
 
-        let mut runs: &mut [Span] = bytemuck::cast_slice_mut(&mut self.edges[..count]);
-        for (run, is_foreign) in self.odd_runs.drain(..).rev() {
+        let mut runs: &mut [Span] = bytemuck::cast_slice_mut(&mut self.runs.edges[..2 * count]);
+        for &(run, is_foreign) in self.runs.odd[..odd_count].iter().rev() {
             if is_foreign {
                 self.foreign_runs.push(in_source(runs[run as usize]));
             }
             runs.swap(run as usize, runs.len() - 1);
             runs.split_off_last_mut();
+        }
+        if !is_ascii
+            && !self.rules.keep_case
+            && memchr::memchr("σ".as_bytes()[0], &self.words.bytes[base as usize..]).is_some()
+        {
+            runs.iter().for_each(|run| {
+                restore_final_sigma(&mut self.words.bytes[run.start as usize..run.end as usize])
+            });
         }
         let is_long = |run: &&Span| run.len() > out.max_key;
         if window.len() > out.max_key

@@ -107,15 +107,17 @@ impl UnicodeWords {
             return Ok(len);
         }
         if traits & CharInfo::UNSTABLE != 0 || len > PART {
-            let keeps_case = self.rules.keep_case || traits & CharInfo::FOLDS == 0;
-            respell(&text[..len], keeps_case, start, &mut words.bytes, out.max_key);
+            let is_unchanged = self.rules.keep_case || traits & CharInfo::FOLDS == 0;
+            if !(is_unchanged
+                && len <= PART
+                && ComposingNormalizer::new_nfc().is_normalized_utf8(&words.bytes[start..]))
+            {
+                words.bytes.truncate(start);
+                spell_exactly(&text[..len], self.rules.keep_case, &mut words.bytes, out.max_key);
+            }
         }
-        if !self.rules.keep_case
-            && words.bytes.len() - start > "σ".len()
-            && words.bytes.ends_with("σ".as_bytes())
-        {
-            words.bytes.truncate(words.bytes.len() - "σ".len());
-            push_char('ς', &mut words.bytes);
+        if !self.rules.keep_case {
+            restore_final_sigma(&mut words.bytes[start..]);
         }
         words.close(start, at, weight, out)?;
         Ok(len)
@@ -194,14 +196,19 @@ fn parts(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Replaces `out[start..]`, which is `word` spelt one character at a time, with its exact spelling.
-/// It may stop early at a length above `max_key`.
-fn respell(word: &str, keeps_case: bool, start: usize, out: &mut Vec<u8>, max_key: usize) {
-    let nfc = ComposingNormalizer::new_nfc();
-    if keeps_case && word.len() <= PART && nfc.is_normalized_utf8(&out[start..]) {
-        return;
+/// Folding makes every sigma the one that is written inside a word.
+#[inline(always)]
+pub(super) fn restore_final_sigma(word: &mut [u8]) {
+    if let [_, .., lead, last] = word
+        && [*lead, *last] == "σ".as_bytes()
+    {
+        *last = "ς".as_bytes()[1];
     }
-    out.truncate(start);
+}
+
+/// Appends `word` in NFC. It may stop early at a length above `max_key`.
+fn spell_exactly(word: &str, keeps_case: bool, out: &mut Vec<u8>, max_key: usize) {
+    let (nfc, start) = (ComposingNormalizer::new_nfc(), out.len());
     for part in parts(word) {
         let part = without_variants(part);
         let mut part = nfc.normalize(&part);
