@@ -155,7 +155,7 @@ impl<'a> Worker<'a> {
     fn carry_out(&mut self, batch: Batch) -> Result<()> {
         let run = self.run;
         match run.retry(|| self.commit(&batch)) {
-            Ok(Some(moved)) => {
+            Ok(moved) => {
                 lock(&run.frontier).settle(&batch, moved);
                 let mut summary = lock(&run.summary);
                 summary.moved += moved;
@@ -163,18 +163,17 @@ impl<'a> Worker<'a> {
                 Ok(())
             }
             Err(error @ (Error::Statement(_) | Error::Busy(_))) => self.record_failure(batch, error),
-            undone => {
+            Err(error) => {
                 lock(&run.frontier).give_back(batch);
-                undone.map(drop)
+                if error == Error::Interrupted { Ok(()) } else { Err(error) }
             }
         }
     }
 
-    /// One attempt at a batch. `None` if it was rolled back because the page outgrew its allowance.
-    fn commit(&mut self, batch: &Batch) -> Result<Option<u64>> {
+    /// One attempt at a batch. It is interrupted, to be surveyed again, if it has outgrown its allowance.
+    fn commit(&mut self, batch: &Batch) -> Result<u64> {
         let Run { job, layout, journal, .. } = *self.run;
-        let mut outgrown = false;
-        let moved = transaction(self.db, |db| {
+        transaction(self.db, |db| {
             let Transfer { inserted, deleted } = db.transfer(layout, &batch.page)?;
             // The transfer has locked both tables, so they stay as they are found now until the commit.
             let fingerprint = Some(db.fingerprint(layout)?);
@@ -188,14 +187,12 @@ impl<'a> Worker<'a> {
                 let cause = format!("{deleted} rows were deleted but {inserted} were inserted");
                 return Err(Error::Statement(cause));
             }
-            outgrown = deleted > batch.allowance;
-            if outgrown {
+            if deleted > batch.allowance {
                 return Err(Error::Interrupted);
             }
             journal.checkpoint(db, self.number, batch, deleted)?;
             Ok(deleted)
-        });
-        if outgrown { Ok(None) } else { moved.map(Some) }
+        })
     }
 
     fn record_failure(&mut self, batch: Batch, error: Error) -> Result<()> {

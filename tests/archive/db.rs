@@ -231,6 +231,18 @@ impl Db {
 /// A date for `fill` that is old unless `n` is a multiple of three.
 pub const MOSTLY_OLD: &str = "CASE WHEN n % 3 = 0 THEN '2024-06-01' ELSE '2023-06-01' END";
 
+impl Drop for Db {
+    fn drop(&mut self) {
+        if self.engine == Engine::Postgres
+            && let Some((server, name)) = self.address.rsplit_once('/')
+        {
+            // This only saves space: the whole cluster goes when the tests end.
+            let drop = format!("DROP DATABASE {name} WITH (FORCE)");
+            let _ = Session::open(server).and_then(|mut session| session.try_run(&drop));
+        }
+    }
+}
+
 impl Deref for Db {
     type Target = Session;
 

@@ -11,7 +11,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{CachedStatement, ErrorCode, OpenFlags};
 
-use super::connection::{Connection, Row, Transfer, Visitor};
+use super::connection::{Connection, Row, Transfer, Visitor, query_value};
 use super::cutoff::{Age, Cutoff};
 use super::error::{Error, Result};
 use super::layout::{Layout, Table};
@@ -108,15 +108,16 @@ impl Connection for Sqlite {
     fn transfer(&mut self, layout: &Layout, page: &Page) -> Result<Transfer> {
         let mut params = Params::default();
         let in_range = params.in_range(&layout.key, &page.range);
-        let rows = format!(
-            "{} WHERE {in_range} AND hashtally_is_old({})",
-            layout.source.sql(),
-            quote(&layout.date.name)
-        );
+        let mut rows = format!("{} WHERE {in_range}", layout.source.sql());
+        let is_old = format!("hashtally_is_old({})", quote(&layout.date.name));
+        // A write that calls a function has to journal every page twice, so it only does where it must.
+        let is_mixed = format!("SELECT EXISTS (SELECT 1 FROM {rows} AND NOT {is_old})");
+        if query_value(self, &is_mixed, &params.0)?.is_true() {
+            rows = format!("{rows} AND {is_old}");
+        }
         let (from, to) = layout.column_lists();
-        // OR ABORT overrules the archive's own ON CONFLICT clauses, which could replace or skip rows.
-        let insert =
-            format!("INSERT OR ABORT INTO {} ({to}) SELECT {from} FROM {rows}", layout.archive.sql());
+        // OR FAIL overrules the archive's own ON CONFLICT clauses, which could replace or skip rows.
+        let insert = format!("INSERT OR FAIL INTO {} ({to}) SELECT {from} FROM {rows}", layout.archive.sql());
         let inserted = self.execute(&insert, &params.0)?;
         let deleted = self.execute(&format!("DELETE FROM {rows}"), &params.0)?;
         Ok(Transfer { inserted, deleted })
