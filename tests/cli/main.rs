@@ -3,7 +3,9 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod csv;
 mod generate;
+mod input;
 mod output;
 mod reports;
 mod terminal;
