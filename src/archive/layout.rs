@@ -29,6 +29,8 @@ pub(super) struct KeyColumn {
     pub cast: Option<String>,
     /// The index's collation, which comparisons must share in order to use it.
     pub collation: Option<String>,
+    /// Its direction in the index. Pages go upwards all the same.
+    pub descending: bool,
     pub nullable: bool,
 }
 

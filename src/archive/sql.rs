@@ -71,15 +71,28 @@ impl<'a> Params<'a> {
 
     /// A query for `columns` of the first `rows` rows of `range`, in key order.
     pub fn window(&mut self, layout: &Layout, columns: &str, range: &Range, rows: u64) -> String {
-        let table = layout.source.sql();
-        // Qualified, because a bare name in ORDER BY would mean a result column of that name.
-        let order = list(&layout.key, |column| {
-            collated(format!("live.{}", quote(&column.name)), column.collation.as_deref())
-        });
-        let in_range = self.in_range(&layout.key, range);
-        format!(
-            "SELECT {columns} FROM {table} AS live WHERE {in_range} ORDER BY {order} LIMIT {}",
-            self.bind(rows)
-        )
+        let (table, key, limit) = (layout.source.sql(), &layout.key, self.bind(rows));
+        let select = |condition: &str, ordered: &[KeyColumn]| {
+            // Qualified, because a bare name in ORDER BY would mean a result column of that name.
+            let order = list(ordered, |column| {
+                collated(format!("live.{}", quote(&column.name)), column.collation.as_deref())
+            });
+            format!("SELECT {columns} FROM {table} AS live WHERE {condition} ORDER BY {order} LIMIT {limit}")
+        };
+        let runs_one_way = key.iter().all(|column| column.descending == key[0].descending);
+        let Some(after) = range.after.as_ref().filter(|_| !runs_one_way) else {
+            return select(&self.in_range(key, range), key);
+        };
+        // An index such as (tenant, time DESC) cannot seek to a row comparison. It can to the rest of
+        // this tenant, and then to the later tenants, which are only read if the window reaches them.
+        let mut shared = self.in_range(key, &Range { after: None, last: range.last.clone() });
+        let mut steps = Vec::new();
+        for (n, (column, value)) in key.iter().zip(&after.0).enumerate() {
+            let (name, value) = (quote(&column.name), self.bind_key(column, value));
+            let step = select(&format!("{shared} AND {name} > {value}"), &key[n..]);
+            steps.insert(0, format!("SELECT * FROM ({step}) AS step"));
+            shared = format!("{name} = {value} AND {shared}");
+        }
+        format!("{} LIMIT {limit}", steps.join(" UNION ALL "))
     }
 }

@@ -5,6 +5,7 @@ use crate::db::{ARCHIVE, Db, MOSTLY_OLD};
 tests![
     old_rows_move_unchanged_and_the_rest_stay,
     any_kind_of_unique_key_pages_through_every_row,
+    a_key_whose_columns_run_both_ways_pages_in_ascending_order,
     a_few_old_rows_are_found_among_many_windows_of_new_ones,
     text_dates_compare_as_dates_and_unreadable_ones_are_reported,
     unix_time_is_read_in_any_unit,
@@ -56,6 +57,19 @@ fn any_kind_of_unique_key_pages_through_every_row(db: &mut Db) {
         assert_eq!(db.sorted(&format!("SELECT * FROM {table}_archive_20240101")), old, "{key}");
         assert_eq!(db.count(&table), 100);
     }
+}
+
+fn a_key_whose_columns_run_both_ways_pages_in_ascending_order(db: &mut Db) {
+    db.run(
+        "CREATE TABLE events (a INT, b INT, c INT, at DATE); CREATE UNIQUE INDEX k ON events (a, b DESC, c)",
+    );
+    db.fill("events", 100, "n % 3, n % 5, n, '2020-01-01'");
+    let in_order = |db: &mut Db, table| db.rows(&format!("SELECT * FROM {table} ORDER BY a, b, c"));
+    let all = in_order(db, "events");
+    db.archive_events("--batch 4 --max-rows 50").prints(0, "moved 50,");
+    assert_eq!(in_order(db, ARCHIVE), all[..50]);
+    db.fill("events", 20, "0, n % 2, -n, '2020-01-01'");
+    db.archive_events("--batch 4").prints(0, "moved 70, left 0,");
 }
 
 fn a_few_old_rows_are_found_among_many_windows_of_new_ones(db: &mut Db) {

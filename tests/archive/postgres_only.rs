@@ -217,13 +217,16 @@ fn a_deadlock_is_retried(db: &mut Db) {
 
 /// A scan that ran on to the end of the tenant would read about 55 index pages for each of 200 batches.
 fn a_batch_reads_only_its_own_part_of_a_composite_key(db: &mut Db) {
-    db.run("CREATE TABLE events (tenant INT, id INT, at DATE); CREATE INDEX ON events (at)");
-    db.fill("events", 40_000, "1, n, '2020-01-01'");
-    db.run("ALTER TABLE events ADD PRIMARY KEY (tenant, id)");
-    db.archive_events("--batch 200").prints(0, "moved 40000,");
-    wait_until(|| db.count("pg_stat_user_tables WHERE relname = 'events' AND n_tup_del = 40000") == 1);
-    let reads =
-        "SELECT idx_blks_hit + idx_blks_read FROM pg_statio_user_indexes WHERE indexrelname = 'events_pkey'";
-    let pages: u64 = db.rows(reads)[0].parse().unwrap();
-    assert!((200..4000).contains(&pages), "{pages} index pages were read");
+    for (table, key) in [("rising", "tenant, id"), ("mixed", "tenant, id DESC")] {
+        db.run(&format!("CREATE TABLE {table} (tenant INT NOT NULL, id INT NOT NULL, at DATE)"));
+        db.fill(table, 40_000, "1, n, '2020-01-01'");
+        db.run(&format!("CREATE UNIQUE INDEX {table}_key ON {table} ({key}); CREATE INDEX ON {table} (at)"));
+        db.archive(&format!("--table {table} --column at --before 2024-01-01 --batch 200"))
+            .prints(0, "moved 40000,");
+        let reported = format!("pg_stat_user_tables WHERE relname = '{table}' AND n_tup_del = 40000");
+        wait_until(|| db.count(&reported) == 1);
+        let reads = "SELECT idx_blks_hit + idx_blks_read FROM pg_statio_user_indexes";
+        let pages: u64 = db.rows(&format!("{reads} WHERE indexrelname = '{table}_key'"))[0].parse().unwrap();
+        assert!((200..4000).contains(&pages), "{pages} pages of ({key}) were read");
+    }
 }

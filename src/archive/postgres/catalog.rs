@@ -188,20 +188,22 @@ impl Postgres {
     }
 
     fn keys(&mut self, table: &Table) -> Result<Vec<Vec<KeyColumn>>> {
-        // An index under another operator class does not give the order of `<`.
+        // An index with another operator class, or with NULLs at the unusual end, cannot serve ORDER BY.
         let sql = "\
-            SELECT indexrelid::bigint, attname, nullif(indcollation[part], 0)::regcollation::text, opcdefault \
+            SELECT indexrelid::bigint, attname, nullif(indcollation[part], 0)::regcollation::text, \
+                   indoption[part] = 3, opcdefault AND indoption[part] IN (0, 3) \
             FROM pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) AS part \
             JOIN pg_opclass ON pg_opclass.oid = indclass[part] \
             LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[part] \
             WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL \
             ORDER BY NOT indisprimary, indnkeyatts, indexrelid, part";
-        let key_column = |[_, name, collation, is_ordered]: &[Value; 4]| {
+        let key_column = |[_, name, collation, descending, is_ordered]: &[Value; 5]| {
             let column = table.columns.iter().find(|column| column.name == name.text())?;
             (is_ordered.is_true() && !column.stored.ends_with("[]")).then(|| KeyColumn {
                 name: column.name.clone(),
                 cast: Some(column.stored.clone()),
                 collation: optional(collation),
+                descending: descending.is_true(),
                 nullable: column.nullable,
             })
         };

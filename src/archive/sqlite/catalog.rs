@@ -116,8 +116,15 @@ impl Sqlite {
     }
 
     fn keys(&mut self, table: &str, columns: &[Column]) -> Result<Vec<Vec<KeyColumn>>> {
-        let rowid =
-            |name: &str| vec![KeyColumn { name: name.into(), cast: None, collation: None, nullable: false }];
+        let rowid = |name: &str| {
+            vec![KeyColumn {
+                name: name.into(),
+                cast: None,
+                collation: None,
+                descending: false,
+                nullable: false,
+            }]
+        };
         if let Some(alias) = columns.iter().find(|column| column.replaces_null) {
             return Ok(vec![rowid(&alias.name)]);
         }
@@ -125,8 +132,8 @@ impl Sqlite {
         let indexes = "SELECT name FROM pragma_index_list($1) WHERE \"unique\" AND NOT partial \
                        ORDER BY origin != 'pk', name";
         for [index] in query(self, indexes, &[table.into()])? {
-            let parts = "SELECT name, coll FROM pragma_index_xinfo($1) WHERE key ORDER BY seqno";
-            let key = query(self, parts, &[index])?.into_iter().map(|[name, collation]| {
+            let parts = "SELECT name, coll, desc FROM pragma_index_xinfo($1) WHERE key ORDER BY seqno";
+            let key = query(self, parts, &[index])?.into_iter().map(|[name, collation, descending]| {
                 // An expression has no name, and rules its index out.
                 let column = columns.iter().find(|column| Value::from(column.name.as_str()) == name)?;
                 let collation = Some(quote(collation.text()));
@@ -134,6 +141,7 @@ impl Sqlite {
                     name: column.name.clone(),
                     cast: None,
                     collation,
+                    descending: descending.is_true(),
                     nullable: column.nullable,
                 })
             });
