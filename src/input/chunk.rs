@@ -60,7 +60,7 @@ pub(crate) enum Rest {
 pub(crate) struct Header {
     /// Bytes before the first row of data.
     pub len: usize,
-    pub separator: u8,
+    pub dialect: Dialect,
     /// Lines end in a lone CR, so that is what line numbers count.
     pub lone_cr: bool,
     /// The cells in the header row, if there is one.
@@ -69,6 +69,14 @@ pub(crate) struct Header {
     pub columns: Vec<isize>,
     /// What was passed over above the header row.
     pub notice: Option<String>,
+}
+
+/// How a CSV source parts its cells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Dialect {
+    pub separator: u8,
+    /// Spaces at the start of a cell are not part of it, as in `a, "b"`.
+    pub spaced: bool,
 }
 
 /// The byte that line numbers count, in a source with this header or with none.

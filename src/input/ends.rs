@@ -41,7 +41,7 @@ impl<'a> Ends<'a> {
     /// A scan that stands at the start of a record.
     pub fn new(boundary: &'a Boundary, header: Option<&Header>) -> Self {
         match (header, &boundary.after[..], &boundary.after_wide[..]) {
-            (Some(header), ..) => Ends::Rows(Quotes::new(header.separator)),
+            (Some(header), ..) => Ends::Rows(Quotes::new(header.dialect)),
             (None, &[terminator], []) => Ends::Terminator(terminator),
             (None, bytes, wide) => {
                 let mut narrow = [0; 4];

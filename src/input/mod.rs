@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Mutex;
 
-pub(crate) use chunk::{Boundary, CHUNK_PADDING, Chunk, Header, HeaderRule, Position, Rest};
+pub(crate) use chunk::{Boundary, CHUNK_PADDING, Chunk, Dialect, Header, HeaderRule, Position, Rest};
 pub(crate) use ends::unclosed_quote;
 pub(crate) use pass::Pass;
 pub(crate) use quotes::Quotes;

@@ -6,16 +6,19 @@
 use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 use memchr::{memchr_iter, memrchr, memrchr2};
 
+use super::chunk::Dialect;
+
 /// How far before a text's last quote to look for one that settles the state.
 const SURVEY_REACH: usize = 2048;
 
 /// The state of a CSV scan between two bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Quotes {
-    separator: u8,
+    dialect: Dialect,
     inside: bool,
-    /// A quote would open here, if this is outside quotes.
-    may_open: bool,
+    /// Outside quotes, either of these lets a quote open.
+    at_cell_start: bool,
+    after_quote: bool,
 }
 
 /// The bytes of a block that shape rows. Bit `i` stands for byte `i`.
@@ -41,8 +44,8 @@ pub(super) enum Survey {
 
 impl Quotes {
     /// The state at the start of a row.
-    pub fn new(separator: u8) -> Self {
-        Quotes { separator, inside: false, may_open: true }
+    pub fn new(dialect: Dialect) -> Self {
+        Quotes { dialect, inside: false, at_cell_start: true, after_quote: false }
     }
 
     pub fn is_inside(self) -> bool {
@@ -54,18 +57,26 @@ impl Quotes {
     pub fn mark<S: Simd>(&mut self, simd: S, block: &[u8; 64], len: usize) -> Marks {
         let bytes = u8x64::from_slice(simd, block);
         let valid = u64::MAX >> (64 - len);
-        let separators = bytes.simd_eq(self.separator).to_bitmask() & valid;
+        let separators = bytes.simd_eq(self.dialect.separator).to_bitmask() & valid;
         let returns = bytes.simd_eq(b'\r').to_bitmask() & valid;
         let feeds = bytes.simd_eq(b'\n').to_bitmask() & valid;
         let mut quotes = bytes.simd_eq(b'"').to_bitmask() & valid;
-        let cell_ends = separators | returns | feeds;
+        let mut before_cells = separators | returns | feeds;
+        if self.dialect.spaced {
+            // Adding the first bit of a run of spaces clears the whole run.
+            let spaces = bytes.simd_eq(b' ').to_bitmask();
+            before_cells |=
+                spaces & !spaces.wrapping_add(spaces & (before_cells << 1 | u64::from(self.at_cell_start)));
+        }
         let was_inside = u64::from(self.inside).wrapping_neg();
         let mut inside = was_inside;
         // Parity is right up to the first quote that seems to open where none may. Without that
         // quote, it is right up to the next such.
         while quotes != 0 {
             inside = prefix_parity(quotes) ^ was_inside;
-            let strays = quotes & inside & !((cell_ends | quotes) << 1 | u64::from(self.may_open));
+            let strays = quotes
+                & inside
+                & !((before_cells | quotes) << 1 | u64::from(self.at_cell_start | self.after_quote));
             if strays == 0 {
                 break;
             }
@@ -73,7 +84,8 @@ impl Quotes {
             inside = was_inside;
         }
         self.inside = inside >> 63 != 0;
-        self.may_open = (cell_ends | quotes) >> (len - 1) & 1 != 0;
+        self.at_cell_start = before_cells >> (len - 1) & 1 != 0;
+        self.after_quote = quotes >> (len - 1) & 1 != 0;
         Marks {
             separators: separators & !inside,
             returns: returns & !inside,
@@ -87,7 +99,7 @@ impl Quotes {
     pub(super) fn first_end(&mut self, text: &[u8]) -> Option<usize> {
         let end = dispatch!(crate::simd::level(), simd => self.scan::<_, true>(simd, text));
         if end.is_some() {
-            *self = Quotes::new(self.separator);
+            *self = Quotes::new(self.dialect);
         }
         end
     }
@@ -96,7 +108,9 @@ impl Quotes {
     pub(super) fn last_end(&mut self, text: &[u8], survey: Survey) -> Option<usize> {
         match survey {
             Survey::NoQuotes => {
-                self.may_open = text.last().map_or(self.may_open, |&byte| self.ends_cell(byte));
+                let last = text.iter().rfind(|&&byte| !self.is_padding(byte));
+                self.at_cell_start = last.map_or(self.at_cell_start, |&byte| self.ends_cell(byte));
+                self.after_quote &= text.is_empty();
                 if self.inside { None } else { memrchr2(b'\n', b'\r', text).map(|index| index + 1) }
             }
             Survey::Settled { last_end, after } => {
@@ -116,12 +130,13 @@ impl Quotes {
         let from = last_quote.saturating_sub(SURVEY_REACH).max(1);
         let settles = |&quote: &usize| {
             let before = text[quote - 1];
-            before != b'"' && !self.ends_cell(before) && text.get(quote + 1).is_some_and(|&next| next != b'"')
+            let is_ordinary = before != b'"' && !self.ends_cell(before) && !self.is_padding(before);
+            is_ordinary && text.get(quote + 1).is_some_and(|&next| next != b'"')
         };
         let Some(quote) = memchr_iter(b'"', &text[from..]).map(|index| from + index).find(settles) else {
             return Survey::Unsettled;
         };
-        let mut after = Quotes { inside: false, may_open: false, ..self };
+        let mut after = Quotes { at_cell_start: false, ..Quotes::new(self.dialect) };
         let among_quotes = after.last_end(&text[quote + 1..last_quote + 1], Survey::Unsettled);
         let past_quotes = after.last_end(&text[last_quote + 1..], Survey::NoQuotes);
         match past_quotes.map(|end| last_quote + 1 + end).or(among_quotes.map(|end| quote + 1 + end)) {
@@ -131,7 +146,11 @@ impl Quotes {
     }
 
     fn ends_cell(self, byte: u8) -> bool {
-        byte == self.separator || byte == b'\n' || byte == b'\r'
+        byte == self.dialect.separator || byte == b'\n' || byte == b'\r'
+    }
+
+    fn is_padding(self, byte: u8) -> bool {
+        self.dialect.spaced && byte == b' '
     }
 
     #[inline(always)]

@@ -11,6 +11,7 @@ fn every_way_to_save_a_table_gives_the_same_counts() {
         "id,fruit\n1,fig\n2,plum\n3,fig\n",
         "\u{feff}\"id\",\"fruit\"\r\n\"1\",\"fig\"\r\n\"2\",\"plum\"\r\n\"3\",\"fig\"",
         "id;FRUIT \r1,5;fig\r\r2,5;plum\r3,5;fig\r",
+        "id, fruit\n1, fig\n2,   \"plum\"\n\"3, or 4\", fig\n",
         "sep=|\nid|fruit\n1|fig\n2|plum\n3|fig\n",
         "id\tfruit\t\n1\tfig\t\n\t\t\n2\tplum\t\n3\tfig\t\n",
         "Harvest\n\nid,fruit\n\"1\n1\",fig\n2\" wide,plum\n\"\"\"3\"\"\",fig,,\n",

@@ -8,7 +8,7 @@ use memchr::memchr;
 
 use super::scanner::{Flaw, Row, Scanner};
 use crate::error::{Error, Result, excerpt};
-use crate::input::{Header, HeaderRule, Rest};
+use crate::input::{Dialect, Header, HeaderRule, Rest};
 use crate::simd;
 
 /// The separators that are recognised, likeliest first.
@@ -97,7 +97,7 @@ impl Columns {
         let mut outline = Outline { separator, ..Outline::default() };
         let has_names = self.by_name().next().is_some();
         let scanned = Scanner::default()
-            .scan(simd::level(), text, separator, rest == Rest::Nothing)
+            .scan(simd::level(), text, lenient(separator), rest == Rest::Nothing)
             .for_each_row(|row| {
                 let range = row.range();
                 if has_names && self.named_in(row) == self.by_name().count() {
@@ -209,16 +209,16 @@ impl Columns {
         {
             return Ok(None);
         }
-        let separator = outline.separator;
+        let mut dialect = Dialect { separator: outline.separator, spaced: false };
         let Some(&shape) = outline.rows.get(index) else {
-            let nothing = Header { len: text.len(), separator, ..Header::default() };
+            let nothing = Header { len: text.len(), dialect, ..Header::default() };
             return outline.flaw.clone().map_or(Ok((rest == Rest::Nothing).then_some(nothing)), Err);
         };
         let lone_cr = text.get(shape.end) == Some(&b'\r') && shape.next_start == shape.end + 1;
         if lone_cr && shape.next_start == text.len() && rest == Rest::Available {
             return Ok(None);
         }
-        let header = Header { separator, lone_cr, ..Header::default() };
+        let header = Header { dialect, lone_cr, ..Header::default() };
         if !self.has_header {
             let index = |number: isize| if number > 0 { number - 1 } else { number };
             let columns = self.names.iter().filter_map(|name| name.number.map(index)).collect();
@@ -226,12 +226,13 @@ impl Columns {
         }
 
         let mut located = Ok(Vec::new());
-        Scanner::default().scan(simd::level(), &text[shape.start..shape.end], separator, true).for_each_row(
-            |row| {
+        Scanner::default()
+            .scan(simd::level(), &text[shape.start..shape.end], lenient(outline.separator), true)
+            .for_each_row(|row| {
                 located = self.locate(row);
+                dialect.spaced = row.is_spaced() && lenient(outline.separator).spaced;
                 false
-            },
-        )?;
+            })?;
         // Below a mere title, a flaw may be why the real header was not reached.
         let flaw = outline.flaw.clone().filter(|_| shape.filled == 1);
         let columns = located.map_err(|cause| flaw.unwrap_or((shape.start, cause)))?;
@@ -243,7 +244,14 @@ impl Columns {
                 excerpt(&text[first.start..first.end])
             )
         });
-        Ok(Some(Header { len: shape.next_start, width: Some(shape.width), columns, notice, ..header }))
+        Ok(Some(Header {
+            len: shape.next_start,
+            width: Some(shape.width),
+            columns,
+            notice,
+            dialect,
+            lone_cr,
+        }))
     }
 }
 
@@ -258,6 +266,11 @@ impl HeaderRule for Columns {
             Err((index, cause)) => Err((skipped + index, cause)),
         }
     }
+}
+
+/// How rows are read in the search for a header, whose padding is of no account.
+fn lenient(separator: u8) -> Dialect {
+    Dialect { separator, spaced: separator != b' ' }
 }
 
 fn may_separate(byte: u8) -> bool {

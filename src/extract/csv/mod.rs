@@ -53,7 +53,7 @@ impl Parser {
         let batch = MAX_BATCH / 4 / columns.len().max(1);
         let mut to_copy = 0;
         let mut sent = Ok(());
-        let scanned = self.scanner.scan(self.level, chunk.text(), header.separator, true).for_each_row(
+        let scanned = self.scanner.scan(self.level, chunk.text(), header.dialect, true).for_each_row(
             #[inline(always)]
             |row| {
                 let record = span(row.range().start, row.range().end);

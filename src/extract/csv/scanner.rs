@@ -6,7 +6,7 @@ use fearless_simd::{Level, Simd, dispatch};
 use memchr::{memchr, memchr2};
 
 use crate::extract::scan::flatten;
-use crate::input::{Quotes, unclosed_quote};
+use crate::input::{Dialect, Quotes, unclosed_quote};
 
 /// The most cells in a row, which bounds the array of their ends. A spreadsheet has an eighth of it.
 pub(super) const MAX_CELLS: usize = 1 << 17;
@@ -30,13 +30,20 @@ impl Scanner {
     pub const MEMORY: usize = 2 * size_of::<u32>() * (MAX_CELLS + 2 * BATCH);
 
     /// Scans `text`, which starts with a row. Unless `is_whole`, an unfinished last row is left out.
-    pub fn scan<'s>(&'s mut self, level: Level, text: &'s [u8], separator: u8, is_whole: bool) -> Scan<'s> {
+    pub fn scan<'s>(
+        &'s mut self,
+        level: Level,
+        text: &'s [u8],
+        dialect: Dialect,
+        is_whole: bool,
+    ) -> Scan<'s> {
         Scan {
             arrays: self,
             level,
             text,
             is_whole,
-            quotes: Quotes::new(separator),
+            spaced: dialect.spaced,
+            quotes: Quotes::new(dialect),
             scanned: 0,
             cells: 0,
             rows: 0,
@@ -53,6 +60,7 @@ pub(super) struct Scan<'s> {
     level: Level,
     text: &'s [u8],
     is_whole: bool,
+    spaced: bool,
     quotes: Quotes,
     scanned: usize,
     /// How much of each array is in use.
@@ -79,6 +87,7 @@ impl Scan<'_> {
                     text: self.text,
                     start: self.row_start,
                     ends: &self.arrays.cell_ends[first_cell..end_cell as usize],
+                    spaced: self.spaced,
                     is_regular: self.row_start >= self.irregular_until,
                 };
                 (first_cell, self.row_start) = (end_cell as usize, row.next_start());
@@ -92,6 +101,9 @@ impl Scan<'_> {
             }
             self.arrays.cell_ends.copy_within(first_cell..self.cells, 0);
             (self.cells, self.rows) = (self.cells - first_cell, 0);
+        }
+        if self.is_whole && self.quotes.is_inside() {
+            return Err((self.row_start, unclosed_quote(&self.text[self.row_start..])));
         }
         Ok(())
     }
@@ -107,19 +119,11 @@ impl Scan<'_> {
         cell_ends.resize(cell_ends.len().max(self.cells + room), 0);
         row_ends.resize(row_ends.len().max(room), 0);
         dispatch!(self.level, simd => self.mark_blocks(simd));
-        if self.scanned == self.text.len() && self.is_whole {
-            if self.quotes.is_inside() {
-                let ended = self.arrays.row_ends[..self.rows].last();
-                let start = ended.map_or(self.row_start, |&cells| {
-                    next_start(self.text, self.arrays.cell_ends[cells as usize - 1] as usize)
-                });
-                return Err((start, unclosed_quote(&self.text[start..])));
-            }
-            if !matches!(self.text.last(), Some(b'\n' | b'\r')) {
-                self.arrays.cell_ends[self.cells] = self.text.len() as u32;
-                self.arrays.row_ends[self.rows] = self.cells as u32 + 1;
-                (self.cells, self.rows) = (self.cells + 1, self.rows + 1);
-            }
+        let ends_in_a_row = !matches!(self.text.last(), Some(b'\n' | b'\r')) && !self.quotes.is_inside();
+        if self.scanned == self.text.len() && self.is_whole && ends_in_a_row {
+            self.arrays.cell_ends[self.cells] = self.text.len() as u32;
+            self.arrays.row_ends[self.rows] = self.cells as u32 + 1;
+            (self.cells, self.rows) = (self.cells + 1, self.rows + 1);
         }
         Ok(())
     }
@@ -182,6 +186,7 @@ pub(super) struct Row<'a> {
     text: &'a [u8],
     start: usize,
     ends: &'a [u32],
+    spaced: bool,
     /// Each quoted cell ends with its closing quote, and holds no other.
     is_regular: bool,
 }
@@ -211,8 +216,17 @@ impl<'a> Row<'a> {
     /// Where cell `index` lies in the text, quotes and all.
     #[inline(always)]
     fn cell(self, index: usize) -> Range<usize> {
-        let start = index.checked_sub(1).map_or(self.start, |before| self.ends[before] as usize + 1);
+        let mut start = index.checked_sub(1).map_or(self.start, |before| self.ends[before] as usize + 1);
+        while self.spaced && self.text.get(start) == Some(&b' ') {
+            start += 1;
+        }
         start..self.ends[index] as usize
+    }
+
+    /// Whether there are separators, and a space follows each one that has a cell after it.
+    pub fn is_spaced(self) -> bool {
+        let mut filled = (1..self.width()).filter(|&index| !self.is_empty_at(index)).peekable();
+        filled.peek().is_some() && filled.all(|index| self.text[self.ends[index - 1] as usize + 1] == b' ')
     }
 
     /// Where the value of cell `index` lies in the text, unless it has to be put together.

@@ -16,10 +16,11 @@ use crate::key::RawKey;
 use crate::progress::Progress;
 
 /// The rows of `text` that are not blank, or `None` if a quote is left open or runs away.
-fn naive_rows(text: &[u8]) -> Option<Vec<Vec<Vec<u8>>>> {
+fn naive_rows(text: &[u8], is_spaced: bool) -> Option<Vec<Vec<Vec<u8>>>> {
     let (mut rows, mut row, mut bytes) = (Vec::new(), Vec::new(), text.iter().copied().peekable());
     loop {
         let mut cell = Vec::new();
+        while is_spaced && bytes.next_if_eq(&b' ').is_some() {}
         if bytes.next_if_eq(&b'"').is_some() {
             loop {
                 match bytes.next()? {
@@ -104,7 +105,8 @@ fn bodies() -> impl Strategy<Value = String> {
         4 => r#""([ab, ]|""){0,4}""#,
         4 => r#""([ab,\n\r]|""){0,9}""#,
         1 => r#""[a,\n]{60,200}""#,
-        2 => r#"[a ]"{1,3}b?"#,
+        2 => r#"a ?"{1,3}b?"#,
+        2 => r#"( {1,2}| {70})(a|"[a,]{0,3}"( "b)?)?"#,
         1 => r#""a"[b ]"?"#,
     ];
     let row = (prop::collection::vec(cell, 1..5), "\n|\n\n|\r\n|\r")
@@ -126,8 +128,9 @@ proptest! {
         column in 0..3usize,
         chunk_size in prop_oneof![1..8usize, 8..300usize, Just(100_000)],
         threads in 1..5usize,
+        is_spaced: bool,
     ) {
-        let expected = naive_rows(body.as_bytes()).map(|rows| {
+        let expected = naive_rows(body.as_bytes(), is_spaced).map(|rows| {
             let mut tally = Tally::default();
             for row in rows {
                 match row.get(column).filter(|_| row.iter().skip(3).all(|cell| is_empty(cell))) {
@@ -137,7 +140,7 @@ proptest! {
             }
             tally
         });
-        let text = format!("x,y,z\n{body}");
+        let text = format!("{}\n{body}", if is_spaced { "x, \"y\",  z" } else { "x,y, z" });
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, &text).unwrap();
         for source in [file.path().into(), Source::Reader { name: "pipe".into(), reader: Box::new(Cursor::new(text)) }] {
@@ -164,7 +167,7 @@ fn header_of<'t>(text: &'t str, names: &[&str]) -> Result<(char, &'t str, Vec<is
     let names: Vec<_> = names.iter().map(|&name| name.into()).collect();
     let found = Columns::new(&names, None, true).unwrap().find(text.as_bytes(), Rest::Nothing);
     let header = found.map_err(|(_, cause)| cause)?.unwrap();
-    Ok((header.separator.into(), &text[header.len..], header.columns))
+    Ok((header.dialect.separator.into(), &text[header.len..], header.columns))
 }
 
 #[test]
