@@ -1,0 +1,221 @@
+//! The engine against a plain map, through the library, under many budgets.
+
+#[path = "../common/data.rs"]
+mod data;
+
+use std::io::{Cursor, Write};
+
+use data::{Data, Family, Shape};
+use hashtally::{Budget, Error, Job, Order, Report, Source, Style, Summary};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+
+const MIB: u64 = 1 << 20;
+const ORDERS: [Order; 4] = [Order::Count, Order::CountAscending, Order::Key, Order::Unsorted];
+
+fn run(data: &Data, report: &Report, budget: &Budget, piped: bool) -> Result<(Vec<u8>, Summary), Error> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let source = if piped {
+        Source::Reader { name: "pipe".into(), reader: Box::new(Cursor::new(data.text.clone())) }
+    } else {
+        file.write_all(&data.text).unwrap();
+        file.path().into()
+    };
+    let job = Job { keys: data.spec(), report: report.clone(), budget: budget.clone(), ..Job::default() };
+    let mut out = Vec::new();
+    job.write(vec![source], Style::default(), &mut out).map(|summary| (out, summary))
+}
+
+#[track_caller]
+fn check(data: &Data, report: &Report, budget: &Budget, piped: bool) -> Summary {
+    let context = format!("{data:?} {report:?} {budget:?} piped: {piped}");
+    let (out, summary) =
+        run(data, report, budget, piped).unwrap_or_else(|error| panic!("{error}: {context}"));
+    data.assert_report(&out, report, &context);
+    assert_eq!(summary.counted, data.counted(), "{context}");
+    assert!(summary.distinct.is_none_or(|distinct| distinct == data.distinct()), "{context}");
+    assert_eq!(
+        summary.more_rows,
+        report.top.is_some_and(|top| top < data.at_least(report.min_count)),
+        "{context}"
+    );
+    assert!(summary.peak_disk_bytes <= budget.disk.unwrap_or(u64::MAX), "{context}");
+    summary
+}
+
+/// The least memory, most of it set aside for a long key, so that a few megabytes of keys spill.
+fn cramped() -> Budget {
+    Budget { memory: Some(16 * MIB), max_key: Some(1200 << 10), ..Budget::default() }
+}
+
+fn top(k: u64) -> Report {
+    Report { top: Some(k), ..Report::default() }
+}
+
+fn all(order: Order) -> Report {
+    Report { order, ..Report::default() }
+}
+
+fn reports() -> impl Strategy<Value = Report> {
+    let tops = select(&[None, None, Some(0), Some(1), Some(10), Some(3000), Some(u64::MAX)][..]);
+    (select(&ORDERS[..]), tops, select(&[0, 0, 2, 5][..])).prop_map(|(order, top, min_count)| Report {
+        order,
+        top,
+        min_count,
+        keys: vec![],
+    })
+}
+
+fn budgets(chunk_sizes: &'static [Option<usize>]) -> impl Strategy<Value = Budget> {
+    let memories = select(&[16 * MIB, 16 * MIB, 40 * MIB, 1024 * MIB][..]);
+    let partitions = select(&[None, None, Some(1), Some(7), Some(1000)][..]);
+    (memories, 1..6usize, partitions, select(chunk_sizes), select(&[None, Some(4096)][..])).prop_map(
+        |(memory, threads, partitions, chunk_size, max_key)| Budget {
+            memory: Some(memory),
+            threads: Some(threads),
+            partitions,
+            chunk_size,
+            max_key,
+            ..Budget::default()
+        },
+    )
+}
+
+fn inputs(len: std::ops::Range<usize>) -> impl Strategy<Value = (Family, Shape, usize, bool, u64)> {
+    (select(&Family::ALL[..]), select(&Shape::ALL[..]), len, prop::bool::weighted(0.25), any::<u64>())
+}
+
+fn config(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Config::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(config(300))]
+
+    #[test]
+    fn small_inputs_count_as_a_map_does(
+        (family, shape, len, weighted, seed) in inputs(0..2000),
+        report in reports(),
+        budget in budgets(&[None, Some(1), Some(7), Some(64), Some(4096)]),
+        piped: bool,
+    ) {
+        check(&Data::new(family, shape, len, weighted, seed), &report, &budget, piped);
+    }
+}
+
+proptest! {
+    #![proptest_config(config(60))]
+
+    #[test]
+    fn large_inputs_count_as_a_map_does(
+        (family, shape, len, weighted, seed) in inputs(100_000..400_000),
+        report in reports(),
+        budget in budgets(&[None, Some(1000)]),
+        piped: bool,
+    ) {
+        check(&Data::new(family, shape, len, weighted, seed), &report, &budget, piped);
+    }
+}
+
+#[test]
+fn every_order_survives_a_spill_and_a_merge_of_merges() {
+    for (family, len) in [(Family::Urls, 400_000), (Family::SparseInts, 1_000_000)] {
+        let data = Data::new(family, Shape::Uniform, len, false, 1);
+        for order in ORDERS {
+            assert!(check(&data, &all(order), &cramped(), false).peak_disk_bytes > 0);
+        }
+    }
+}
+
+#[test]
+fn a_partition_too_large_for_the_table_is_split() {
+    for family in Family::ALL {
+        let data = Data::new(family, Shape::Distinct, 200_000, false, 2);
+        check(&data, &all(Order::Key), &Budget { partitions: Some(1), ..cramped() }, true);
+    }
+}
+
+#[test]
+fn addresses_that_are_all_multiples_of_n_are_counted() {
+    let data = Data::new(Family::StridedIps, Shape::Uniform, 1_500_000, false, 3);
+    for disk in [None, Some(0)] {
+        check(&data, &top(1000), &Budget { partitions: Some(1000), disk, ..cramped() }, false);
+    }
+}
+
+#[test]
+fn a_tight_disk_costs_passes_and_changes_no_row() {
+    for (family, len) in [(Family::Urls, 400_000), (Family::SparseInts, 1_200_000)] {
+        let data = Data::new(family, Shape::Distinct, len, false, 4);
+        for report in [top(50), Report { order: Order::Key, ..top(50) }, all(Order::Unsorted)] {
+            let passes = [None, Some(MIB), Some(0)]
+                .map(|disk| check(&data, &report, &Budget { disk, ..cramped() }, false).passes);
+            assert!(passes[0] == 1 && passes[2] > 1 && passes.is_sorted(), "{passes:?}");
+        }
+        check(&data, &top(5), &Budget { disk: Some(0), partitions: Some(1), ..cramped() }, false);
+    }
+}
+
+#[test]
+fn sorted_output_without_room_names_a_ceiling_that_does() {
+    for (family, len) in [(Family::Urls, 400_000), (Family::SparseInts, 1_200_000)] {
+        let data = Data::new(family, Shape::Distinct, len, false, 5);
+        let budget = Budget { disk: Some(0), ..cramped() };
+        let Err(Error::Disk(message)) = run(&data, &all(Order::Count), &budget, false) else {
+            panic!("it fitted")
+        };
+        assert!(message.contains("--sort none"), "{message}");
+        let named = message.rsplit("--disk ").next().unwrap().split(' ').next().unwrap();
+        let disk = Some(named.parse::<hashtally::Size>().unwrap().0);
+        check(&data, &all(Order::Count), &Budget { disk, ..budget }, false);
+    }
+}
+
+#[test]
+fn a_pipe_that_outgrows_the_disk_says_what_to_do() {
+    let data = Data::new(Family::Urls, Shape::Distinct, 400_000, false, 6);
+    let outcome = run(&data, &top(1), &Budget { disk: Some(0), ..cramped() }, true);
+    assert!(
+        matches!(outcome, Err(Error::Disk(message)) if message.contains("pipe") && message.contains("--disk 0"))
+    );
+}
+
+#[test]
+fn keys_that_fit_never_touch_the_disk_however_often_they_repeat() {
+    let mut data = Data::new(Family::Urls, Shape::Distinct, 100_000, false, 7);
+    data.repeat(20);
+    let budget =
+        Budget { memory: Some(32 * MIB), max_key: Some(4096), threads: Some(2), ..Budget::default() };
+    assert_eq!(check(&data, &top(3), &budget, true).peak_disk_bytes, 0);
+}
+
+#[test]
+fn the_top_of_a_skewed_file_takes_one_pass_and_no_disk() {
+    let data = Data::new(Family::Urls, Shape::Skewed, 600_000, false, 8);
+    let summary = check(&data, &top(10), &cramped(), false);
+    assert_eq!((summary.passes, summary.peak_disk_bytes, summary.distinct), (1, 0, None));
+}
+
+#[test]
+fn common_keys_that_come_late_are_found_by_a_second_pass() {
+    let data = Data::new(Family::Urls, Shape::Drifting, 600_000, false, 9);
+    let summary = check(&data, &top(10), &cramped(), false);
+    assert_eq!((summary.passes, summary.peak_disk_bytes), (2, 0));
+}
+
+#[test]
+fn keys_at_the_limit_spill_and_sort_among_short_ones() {
+    let data = Data::new(Family::Giants, Shape::Uniform, 3000, false, 10);
+    let budget = Budget { memory: Some(16 * MIB), ..Budget::default() };
+    for order in ORDERS {
+        check(&data, &all(order), &budget, false);
+    }
+    check(&data, &top(1), &Budget { disk: Some(0), ..budget }, false);
+}
