@@ -1,4 +1,4 @@
-//! Counts things exactly in files far larger than memory.
+#![doc = include_str!("../docs/library.md")]
 
 #[cfg(feature = "archive")]
 pub mod archive;
@@ -25,8 +25,7 @@ mod table;
 pub use budget::{MemoryUse, Size};
 pub use error::{Error, Place, Result};
 pub use input::Source;
-pub use job::{Job, Summary};
-pub use key::columns::Value;
+pub use job::{Countable, Counter, Job, Key, Pusher, Row, RowIter, Summary};
 pub use output_file::OutputFile;
 pub use plan::{Budget, Format, KeySpec, Kind, Layout, Order, Report, Style, WordRules};
 pub use progress::{Phase, Progress, Snapshot};

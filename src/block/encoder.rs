@@ -6,6 +6,7 @@ use super::texts::{self, ROW_OVERHEAD};
 use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, write_header};
 use crate::error::{Error, Result};
 use crate::key::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, TextRow};
+use crate::simd::prefetch;
 
 /// An encoded block. It comes in two parts, so that a payload that needs no change is not copied.
 #[derive(Clone, Copy)]
@@ -133,6 +134,11 @@ fn write_rows(plain: &mut [u8], bytes: &[u8], rows: &[TextRow]) -> (usize, usize
     for (written, row) in rows.iter().enumerate() {
         if len + ROW_OVERHEAD + row.key.len() > TEXT_BLOCK {
             return (len, written);
+        }
+        // Sorted rows point all over their buffer.
+        if let Some(later) = rows.get(written + 8) {
+            prefetch(&bytes[later.key.start as usize]);
+            prefetch(&bytes[later.key.end as usize]);
         }
         len += texts::write_row(&mut plain[len..], bytes, row.key, row.count);
     }

@@ -1,18 +1,24 @@
 //! Runs a plan: threads, phases and passes. Only this module knows the whole line.
 
+mod countable;
+mod counter;
 mod engine;
 mod feed;
 mod lookup;
 mod passes;
 mod results;
+mod rows;
 mod scan;
 mod shares;
 mod shortlist;
 
 use std::io::Write;
 
+pub use countable::Countable;
+pub use counter::{Counter, Pusher};
 use engine::Engine;
 use results::{Filled, Results};
+pub use rows::{Key, Row, RowIter};
 use scan::Scanner;
 use shares::{Needs, Shares};
 use shortlist::Shortlist;
@@ -88,6 +94,24 @@ impl Job {
         let (ceilings, input, extractor) = self.open(sources)?;
         let mut printer = Printer::new(style, extractor.key_type(), &self.keys)?;
         self.run(&ceilings, input, extractor, &mut printer, out)
+    }
+
+    /// Counts `sources` and gives the report's rows one by one. It returns when the first is ready.
+    ///
+    /// ```
+    /// use hashtally::{Job, Key, Row, Source};
+    ///
+    /// let lines = Source::Reader { name: "lines".into(), reader: Box::new(&b"b\na\nb\n"[..]) };
+    /// let rows = Job::default().rows(vec![lines])?.collect::<Result<Vec<_>, _>>()?;
+    /// assert_eq!(rows[0], Row { key: Key::Text(b"b".to_vec()), count: 2 });
+    /// # Ok::<(), hashtally::Error>(())
+    /// ```
+    pub fn rows(&self, sources: Vec<Source>) -> Result<RowIter> {
+        let (ceilings, input, extractor) = self.open(sources)?;
+        let job = self.clone();
+        RowIter::start(extractor.key_type().clone(), move |render, out| {
+            job.run(&ceilings, input, extractor, render, out)
+        })
     }
 
     /// Checks the options, and only then touches the input, whose CSV header may say what `-f` means.

@@ -54,7 +54,8 @@ impl Hasher {
         (product >> 64) as u64 ^ product as u64
     }
 
-    #[inline(always)]
+    /// Out of line, so that loops over short texts keep their registers.
+    #[inline(never)]
     pub fn long(&self, text: &[u8]) -> u64 {
         rapidhash_v3_inline::<true, false, false>(text, &self.secrets)
     }

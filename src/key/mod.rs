@@ -53,7 +53,7 @@ impl OwnedKey {
 /// What one column of a key holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum ValueType {
+pub enum ValueType {
     Text,
     Int,
     Ip,

@@ -4,6 +4,7 @@
 //! long. The runs are merged into an [`Output`]. Without an order, a [`Streamer`] writes rows there
 //! as they are counted.
 
+mod as_blocks;
 mod buffer;
 mod format;
 mod merge;
@@ -14,6 +15,7 @@ mod sorter;
 
 use std::io::{self, Write};
 
+pub(crate) use as_blocks::AsBlocks;
 pub(crate) use buffer::RowBuffer;
 pub(crate) use format::Printer;
 pub(crate) use merge::MergeRoom;

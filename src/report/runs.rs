@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::RowBuffer;
+use super::as_blocks::Encoders;
 use super::output::{Render, write_error};
 use crate::block::{Block, Compression, Encoder};
 use crate::budget::KIB;
@@ -31,7 +32,7 @@ pub(crate) struct Runs {
     pub(super) space: Arc<Space>,
     pub(super) list: Mutex<Vec<Run>>,
     compression: Box<dyn Fn() -> Compression + Send + Sync>,
-    encoders: Mutex<Vec<Encoder>>,
+    encoders: Encoders,
     /// The longest last row of a segment. Any other is no longer than a piece.
     pub(super) longest_key: AtomicUsize,
     rendered_rows: AtomicU64,
@@ -49,7 +50,7 @@ impl Runs {
             space: Arc::clone(space),
             list: Mutex::default(),
             compression: Box::new(compression),
-            encoders: Mutex::default(),
+            encoders: Encoders::default(),
             longest_key: 0.into(),
             rendered_rows: 0.into(),
             rendered_bytes: 0.into(),
@@ -116,10 +117,7 @@ impl Runs {
 
 impl Render for &Runs {
     fn render(&self, piece: Rows, _: u64, out: &mut dyn Write) -> io::Result<()> {
-        let mut encoder = lock(&self.encoders).pop().unwrap_or_default();
-        let written = self.write_segment(&mut encoder, piece, out);
-        lock(&self.encoders).push(encoder);
-        written.map_err(io::Error::other)
+        self.encoders.with(|encoder| self.write_segment(encoder, piece, out))
     }
 }
 

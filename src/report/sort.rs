@@ -3,14 +3,12 @@
 //! A row sorts by its [`rank`] and then by its key. Most rows share a few small counts, so they are
 //! grouped by rank first and each group is then sorted by key alone.
 
+use bytemuck::Pod;
+
 use crate::key::{NumberRow, Span, TextRow};
 use crate::plan::Order;
 use crate::radix;
 
-/// Counts below this are grouped in one radix pass.
-const SMALL_COUNTS: u64 = 255;
-/// Fewer texts than this are compared directly.
-const FEW: usize = 8;
 /// Texts that still tie after this many rounds are compared directly, which bounds the recursion.
 const MOST_ROUNDS: usize = 64;
 
@@ -25,20 +23,58 @@ pub(super) fn rank(order: Order, count: u64) -> u64 {
 }
 
 pub(super) fn sort_numbers(rows: &mut [NumberRow], scratch: &mut [NumberRow], order: Order) {
-    if order == Order::Unsorted {
+    if order == Order::Unsorted || rows.is_empty() {
         return;
     }
-    radix::sort(rows, scratch, NumberRow::ordinal);
-    if order == Order::Key {
-        return;
+    let first = rows[0].ordinal();
+    let differing = rows.iter().fold(0, |bits, row| bits | (row.ordinal() ^ first));
+    if differing >> 32 == 0 {
+        let high = rows[0].key & !i64::from(u32::MAX);
+        sort_with_words(rows, scratch, order, |row| row.key as u32, |low| high | i64::from(low));
+    } else {
+        sort_with_words(rows, scratch, order, NumberRow::ordinal, |ordinal| ordinal as i64 ^ i64::MIN);
     }
-    let flip = rank(order, 0);
-    radix::sort(rows, scratch, |row| row.count.min(SMALL_COUNTS) ^ flip);
-    let large = match order {
-        Order::Count => 0..rows.partition_point(|row| row.count >= SMALL_COUNTS),
-        _ => rows.partition_point(|row| row.count < SMALL_COUNTS)..rows.len(),
-    };
-    radix::sort(&mut rows[large], scratch, |row| row.count ^ flip);
+}
+
+/// Sorts the rows that have the usual count as bare words, which is a half or a quarter of the bytes
+/// to move, and merges them with the others.
+fn sort_with_words<W: Pod + Into<u64>>(
+    rows: &mut [NumberRow],
+    scratch: &mut [NumberRow],
+    order: Order,
+    word: impl Fn(&NumberRow) -> W,
+    key: impl Fn(W) -> i64,
+) {
+    let mut samples = [1, 3, 5, 7, 9].map(|tenths| rows[rows.len() * tenths / 10].count);
+    samples.sort_unstable();
+    let usual = samples[2];
+
+    let words: &mut [W] = bytemuck::cast_slice_mut(scratch);
+    let (mut bare, mut others) = (0, 0);
+    for index in 0..rows.len() {
+        let row = rows[index];
+        (words[bare], rows[others]) = (word(&row), row);
+        bare += usize::from(row.count == usual);
+        others += usize::from(row.count != usual);
+    }
+    let (words, spare) = words.split_at_mut(bare);
+    radix::sort(words, spare, |&word| word.into());
+    // The bare words took no more than their rows' part of the scratch space.
+    let (words, spare) = scratch.split_at_mut(bare);
+    radix::sort(&mut rows[..others], spare, NumberRow::ordinal);
+    radix::sort(&mut rows[..others], spare, |row| rank(order, row.count));
+
+    let words: &[W] = &bytemuck::cast_slice(words)[..bare];
+    for (below, &word) in words.iter().enumerate().rev() {
+        let row = NumberRow { key: key(word), count: usual };
+        while others > 0
+            && (rank(order, rows[others - 1].count), rows[others - 1].key) > (rank(order, usual), row.key)
+        {
+            others -= 1;
+            rows[below + others + 1] = rows[others];
+        }
+        rows[below + others] = row;
+    }
 }
 
 /// The rows' counts serve as scratch space, and are then restored from `count_of`.
@@ -65,7 +101,7 @@ pub(super) fn sort_texts(rows: &mut [TextRow], bytes: &[u8], order: Order, count
 /// once into each row, so that comparisons touch no key.
 fn sort_by_key(rows: &mut [TextRow], bytes: &[u8], mut depth: usize, round: usize) {
     const MORE: u64 = 8;
-    if rows.len() < FEW || round == MOST_ROUNDS {
+    if rows.len() < 2 || round == MOST_ROUNDS {
         return rows.sort_unstable_by(|a, b| a.key.of(bytes)[depth..].cmp(&b.key.of(bytes)[depth..]));
     }
     loop {

@@ -1,5 +1,7 @@
 //! How each family of keys sits in a slot.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 
 use super::arena::Arena;
@@ -11,6 +13,12 @@ pub(super) trait Id: Pod + Eq {
     fn is_vacant(&self) -> bool;
 
     fn hash(&self, hasher: &Hasher) -> u64;
+
+    /// Whether a slot that holds this id is known to hold the key.
+    fn is_whole(&self) -> bool;
+
+    /// Equality without a branch.
+    fn equals(self, other: Self) -> bool;
 }
 
 /// A batch's keys, as a table needs them.
@@ -19,8 +27,8 @@ pub(super) trait Family: Copy {
 
     fn len(self) -> usize;
 
-    /// The id under which to look for key `index`.
-    fn id(self, index: usize, hasher: &Hasher) -> Self::Id;
+    /// The ids under which to look for the keys in `range`.
+    fn ids(self, range: Range<usize>, hasher: &Hasher) -> impl Iterator<Item = Self::Id>;
 
     /// Whether a slot that holds `held` holds key `index`, whose id is `id`.
     fn matches(self, index: usize, id: Self::Id, held: Self::Id, arena: &Arena) -> bool;
@@ -41,6 +49,16 @@ impl Id for u64 {
     fn hash(&self, hasher: &Hasher) -> u64 {
         hasher.number(hasher.mask(*self) as i64)
     }
+
+    #[inline(always)]
+    fn is_whole(&self) -> bool {
+        !self.is_vacant()
+    }
+
+    #[inline(always)]
+    fn equals(self, other: u64) -> bool {
+        self == other
+    }
 }
 
 impl Family for &[i64] {
@@ -52,8 +70,8 @@ impl Family for &[i64] {
     }
 
     #[inline(always)]
-    fn id(self, index: usize, hasher: &Hasher) -> u64 {
-        hasher.mask(self[index] as u64)
+    fn ids(self, range: Range<usize>, hasher: &Hasher) -> impl Iterator<Item = u64> {
+        self[range].iter().map(|&number| hasher.mask(number as u64))
     }
 
     #[inline(always)]
@@ -98,7 +116,17 @@ impl Id for TextId {
 
     #[inline(always)]
     fn hash(&self, hasher: &Hasher) -> u64 {
-        if self[1] & LONG == 0 { hasher.short(*self) } else { self[0] }
+        if self.is_whole() { hasher.short(*self) } else { self[0] }
+    }
+
+    #[inline(always)]
+    fn is_whole(&self) -> bool {
+        self[1] & LONG == 0
+    }
+
+    #[inline(always)]
+    fn equals(self, other: TextId) -> bool {
+        (self[0] ^ other[0]) | (self[1] ^ other[1]) == 0
     }
 }
 
@@ -117,13 +145,16 @@ impl Family for Texts<'_> {
     }
 
     #[inline(always)]
-    fn id(self, index: usize, hasher: &Hasher) -> TextId {
-        let span = self.spans[index];
-        if span.len() <= SHORT_TEXT {
-            return pack(self.bytes, span);
-        }
-        // No key lies at the last offset, so this equals no id that a slot holds.
-        [hasher.long(span.of(self.bytes)), LONG | (span.len() as u64) << 32 | OFFSET]
+    fn ids(self, range: Range<usize>, hasher: &Hasher) -> impl Iterator<Item = TextId> {
+        self.spans[range].iter().map(move |&span| {
+            if span.len() <= SHORT_TEXT {
+                let [low, high] = pack(self.bytes, span);
+                // This changes nothing, but tells the compiler that the id is whole.
+                return [low, high & !LONG];
+            }
+            // No key lies at the last offset, so this equals no id that a slot holds.
+            [hasher.long(span.of(self.bytes)), LONG | (span.len() as u64) << 32 | OFFSET]
+        })
     }
 
     #[inline(always)]
@@ -137,7 +168,7 @@ impl Family for Texts<'_> {
 
     #[inline(always)]
     fn admit(self, index: usize, id: TextId, arena: &mut Arena) -> Option<TextId> {
-        if id[1] & LONG == 0 {
+        if id.is_whole() {
             return Some(id);
         }
         let offset = arena.push(self.spans[index].of(self.bytes))?;
@@ -155,7 +186,7 @@ mod tests {
         let texts =
             Texts { bytes: &bytes, spans: &[Span { start: 0, end: 20 }, Span { start: 20, end: 40 }] };
         let mut arena = Arena::new(1 << 10).unwrap();
-        let id = texts.id(0, &Hasher::with_seed(1));
+        let id = texts.ids(0..1, &Hasher::with_seed(1)).next().unwrap();
         let held = texts.admit(0, id, &mut arena).unwrap();
         assert!(texts.matches(0, id, held, &arena));
         assert!(!texts.matches(1, id, held, &arena));

@@ -126,15 +126,11 @@ impl Table {
 
     /// Calls `visit` with the index of each of `keys` and its count, if the table has it.
     #[inline(always)]
-    pub fn look_up(&self, keys: Keys, mut visit: impl FnMut(usize, Option<u64>)) {
-        let Table { hasher, arena, .. } = self;
+    pub fn look_up(&self, keys: Keys, visit: impl FnMut(usize, Option<u64>)) {
         match keys {
-            Keys::Numbers(numbers) => {
-                (0..numbers.len()).for_each(|i| visit(i, self.numbers.get(numbers, i, hasher, arena)));
-            }
+            Keys::Numbers(numbers) => self.numbers.look_up(numbers, &self.hasher, &self.arena, visit),
             Keys::Texts { bytes, spans } => {
-                (0..spans.len())
-                    .for_each(|i| visit(i, self.texts.get(Texts { bytes, spans }, i, hasher, arena)));
+                self.texts.look_up(Texts { bytes, spans }, &self.hasher, &self.arena, visit)
             }
         }
     }

@@ -6,19 +6,19 @@ use bytemuck::{Pod, Zeroable};
 
 use super::arena::Arena;
 use super::family::{Family, Id};
-use crate::budget::Buffer;
+use crate::budget::{Buffer, MIB};
 use crate::error::Result;
 use crate::key::Hasher;
 use crate::simd::prefetch;
 
 /// Keys are hashed, prefetched and probed this many at a time.
-pub(super) const GROUP: usize = 128;
+pub(super) const GROUP: usize = 256;
 pub(super) const FEWEST_SLOTS: usize = 1024;
 /// Up to this many slots, an eighth of them are used: a key found at the first try costs no
 /// mispredicted branch, and vacant slots cost no cache. Beyond it, half are used.
 const SPARSE_SLOTS: usize = 1 << 16;
-/// With no more keys than this, their slots are in the cache and prefetching only costs.
-const CACHED_KEYS: usize = 4096;
+/// Slots that take more than this are in main memory, and are prefetched a whole group ahead.
+const CACHE: usize = 16 * MIB;
 /// Vacant slots after the last, so that a key inside a slot has padding like any other.
 const PADDING_SLOTS: usize = 3;
 
@@ -29,17 +29,30 @@ pub(super) struct Slot<I> {
     pub count: u64,
 }
 
+/// A key that has been hashed, and is still to be looked for.
+#[derive(Clone, Copy)]
+struct Pending<I> {
+    id: I,
+    home: u32,
+    index: u32,
+}
+
 /// A power of two of slots, at most half of them in use.
 pub(super) struct Slots<I> {
     slots: Buffer<Slot<I>>,
     len: usize,
+    pending: Box<[Pending<I>; GROUP]>,
 }
 
 impl<I: Id> Slots<I> {
     pub fn new(capacity: usize) -> Result<Self> {
         let slots = Buffer::zeroed(capacity + PADDING_SLOTS)?;
         slots.prefer_huge_pages(0);
-        Ok(Slots { slots, len: 0 })
+        Ok(Slots {
+            slots,
+            len: 0,
+            pending: Box::new([Pending { id: I::zeroed(), home: 0, index: 0 }; GROUP]),
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -111,64 +124,86 @@ impl<I: Id> Slots<I> {
     pub fn add<F: Family<Id = I>>(
         &mut self,
         (keys, group): (F, Range<usize>),
-        weight: impl Fn(usize) -> u64,
+        weight: impl Fn(usize) -> u64 + Copy,
         admit: usize,
         (hasher, arena): (&Hasher, &mut Arena),
         missed: &mut Vec<u16>,
     ) {
         let probe = Probe::new(self.capacity());
-        let cached = self.len <= CACHED_KEYS;
         let most = (self.len + admit).min(self.capacity() / 2);
-        let (slots, len) = (&mut *self.slots, &mut self.len);
-        let mut add = {
-            #[inline(always)]
-            |slots: &mut [Slot<I>], index: usize, id: I, home: usize| {
-                let (at, found) = probe.seek(slots, home, |held| keys.matches(index, id, held, arena));
-                if found {
-                    // The job has checked the sum of all weights, so no count wraps.
-                    slots[at].count = slots[at].count.wrapping_add(weight(index));
-                } else if *len < most
-                    && let Some(id) = keys.admit(index, id, arena)
-                {
-                    slots[at] = Slot { id, count: weight(index) };
-                    *len += 1;
-                } else {
-                    missed.push(index as u16);
-                }
+        let pending = self.add_at_home(keys, group, weight, hasher);
+        let (slots, mut len) = (&mut *self.slots, self.len);
+        for &Pending { id, home, index } in &self.pending[..pending] {
+            let index = index as usize;
+            let (at, found) = probe.seek(slots, home as usize, |held| keys.matches(index, id, held, arena));
+            if found {
+                slots[at].count = slots[at].count.wrapping_add(weight(index));
+            } else if len < most
+                && let Some(id) = keys.admit(index, id, arena)
+            {
+                slots[at] = Slot { id, count: weight(index) };
+                len += 1;
+            } else {
+                missed.push(index as u16);
             }
-        };
-        if cached {
-            for index in group {
-                let id = keys.id(index, hasher);
-                add(slots, index, id, probe.home(id.hash(hasher)));
-            }
-            return;
         }
-        let mut staged = [(I::zeroed(), 0); GROUP];
-        for (index, stage) in group.clone().zip(&mut staged) {
-            let id = keys.id(index, hasher);
-            *stage = (id, probe.home(id.hash(hasher)));
-            prefetch(&slots[stage.1]);
-        }
-        for (index, &(id, home)) in group.zip(&staged) {
-            add(slots, index, id, home);
-        }
+        self.len = len;
     }
 
-    /// The count of key `index`, if it is here.
+    /// Counts the keys that are in the first slot they try, and returns how many others are pending.
+    ///
+    /// No branch depends on what a slot holds, so the processor overlaps the cache misses of many
+    /// keys. The job has checked the sum of all weights, so no count wraps.
+    #[inline(never)]
+    fn add_at_home<F: Family<Id = I>>(
+        &mut self,
+        keys: F,
+        group: Range<usize>,
+        weight: impl Fn(usize) -> u64,
+        hasher: &Hasher,
+    ) -> usize {
+        let probe = Probe::new(self.capacity());
+        let (slots, pending) = (&mut *self.slots, &mut *self.pending);
+        let in_cache = size_of_val(slots) <= CACHE;
+        let mut len = 0;
+        for (index, id) in group.clone().zip(keys.ids(group, hasher)) {
+            let home = probe.home(id.hash(hasher));
+            pending[len % GROUP] = Pending { id, home: home as u32, index: index as u32 };
+            let slot = &mut slots[home];
+            if id.is_whole() && in_cache {
+                let found = id.equals(slot.id);
+                slot.count = slot.count.wrapping_add(weight(index) * u64::from(found));
+                len += usize::from(!found);
+            } else {
+                prefetch(slot);
+                len += 1;
+            }
+        }
+        len
+    }
+
+    /// Calls `visit` with the index of each of `keys` and its count, if it is here.
     #[inline(always)]
-    pub fn get<F: Family<Id = I>>(
+    pub fn look_up<F: Family<Id = I>>(
         &self,
         keys: F,
-        index: usize,
         hasher: &Hasher,
         arena: &Arena,
-    ) -> Option<u64> {
-        let probe = Probe::new(self.capacity());
-        let id = keys.id(index, hasher);
-        let matches = |held| keys.matches(index, id, held, arena);
-        let (at, found) = probe.seek(&self.slots, probe.home(id.hash(hasher)), matches);
-        found.then(|| self.slots[at].count)
+        mut visit: impl FnMut(usize, Option<u64>),
+    ) {
+        let (probe, slots) = (Probe::new(self.capacity()), &*self.slots);
+        for (index, id) in keys.ids(0..keys.len(), hasher).enumerate() {
+            let home = probe.home(id.hash(hasher));
+            // Most keys are settled by their first slot, and which way is hard to predict.
+            let (held, count) = (slots[home].id, slots[home].count);
+            let found = id.is_whole() & id.equals(held);
+            if found | held.is_vacant() {
+                visit(index, found.then_some(count));
+            } else {
+                let (at, found) = probe.seek(slots, home, |held| keys.matches(index, id, held, arena));
+                visit(index, found.then(|| slots[at].count));
+            }
+        }
     }
 }
 

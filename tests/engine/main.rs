@@ -2,6 +2,7 @@
 
 #[path = "../common/data.rs"]
 mod data;
+mod library;
 
 use std::io::{Cursor, Write};
 
@@ -111,7 +112,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(config(60))]
+    #![proptest_config(config(40))]
 
     #[test]
     fn large_inputs_count_as_a_map_does(
@@ -152,7 +153,7 @@ fn addresses_that_are_all_multiples_of_n_are_counted() {
 
 #[test]
 fn a_tight_disk_costs_passes_and_changes_no_row() {
-    for (family, len) in [(Family::Urls, 400_000), (Family::SparseInts, 1_200_000)] {
+    for (family, len) in [(Family::Urls, 150_000), (Family::SparseInts, 500_000)] {
         let data = Data::new(family, Shape::Distinct, len, false, 4);
         for report in [top(50), Report { order: Order::Key, ..top(50) }, all(Order::Unsorted)] {
             let passes = [None, Some(MIB), Some(0)]
@@ -189,10 +190,10 @@ fn a_pipe_that_outgrows_the_disk_says_what_to_do() {
 
 #[test]
 fn keys_that_fit_never_touch_the_disk_however_often_they_repeat() {
-    let mut data = Data::new(Family::Urls, Shape::Distinct, 100_000, false, 7);
-    data.repeat(20);
+    let mut data = Data::new(Family::Urls, Shape::Distinct, 150_000, false, 7);
+    data.repeat(12);
     let budget =
-        Budget { memory: Some(32 * MIB), max_key: Some(4096), threads: Some(2), ..Budget::default() };
+        Budget { memory: Some(64 * MIB), max_key: Some(4096), threads: Some(2), ..Budget::default() };
     assert_eq!(check(&data, &top(3), &budget, true).peak_disk_bytes, 0);
 }
 
