@@ -58,7 +58,8 @@ def scales_to_two(one_thread: str) -> Goal:
 
     def judge(two: Run, one: Run) -> Finding:
         gain = one.seconds / two.seconds
-        return Finding(f"{gain:.2f}x (goal 1.7x), serial share {max(0, 2 / gain - 1):.0%}", gain >= 1.7)
+        serial = min(max(2 / gain - 1, 0), 1)
+        return Finding(f"{gain:.2f}x (goal 1.7x), serial share {serial:.0%}", gain >= 1.7)
 
     return _against(one_thread, judge)
 

@@ -1,9 +1,9 @@
 """The input files: a recipe for each, followed the first time that a job asks for it."""
 
 import shlex
-import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -28,11 +28,9 @@ class Inputs:
             if not path.exists():
                 print(f"making {path}", file=sys.stderr)
                 # An interrupted recipe must not leave something that looks finished.
-                draft = self.folder / "draft"
-                shutil.rmtree(draft, ignore_errors=True)
-                draft.mkdir()
-                RECIPES[path.name](self, draft / path.name)
-                (draft / path.name).rename(path)
+                with tempfile.TemporaryDirectory(prefix="draft-", dir=self.folder) as draft:
+                    RECIPES[path.name](self, Path(draft, path.name))
+                    Path(draft, path.name).rename(path)
             files += sorted(path.iterdir()) if path.is_dir() else [path]
         return files
 
@@ -60,12 +58,10 @@ def filtered(kind: str, records: int, command: str) -> Recipe:
     return generated(kind, records, f'{command} > "$TARGET"')
 
 
-def pieces(kind: str, records: int, count: int, command: str = "cat") -> Recipe:
+def pieces(kind: str, records: int, count: int, write: str = "cat > $FILE") -> Recipe:
     """A folder of files that share the lines between them."""
-    split = f"split -a 4 -d -n l/{count} --filter='{command} > $FILE{'.gz' * command.startswith('gzip')}'"
-    return generated(
-        kind, records, f'(mkdir "$TARGET" && cd "$TARGET" && cat > all && {split} all && rm all)'
-    )
+    split = f"cat > all && split -a 4 -d -n l/{count} --filter='{write}' all && rm all"
+    return generated(kind, records, f'(mkdir "$TARGET" && cd "$TARGET" && {split})')
 
 
 def repeated(text: Callable[[Path], str], size: int, encoding: str = "utf-8") -> Recipe:
@@ -129,7 +125,7 @@ RECIPES: dict[str, Recipe] = {
     "log.lz4": filtered("log", SMALL_LOG, "lz4 -q"),
     "log.xz": filtered("log", SMALL_LOG // 2, "xz -1 -T1"),
     "log.bz2": filtered("log", SMALL_LOG // 8, "bzip2"),
-    "rotated": pieces("log", SMALL_LOG, 8, "gzip"),
+    "rotated": pieces("log", SMALL_LOG, 8, "gzip > $FILE.gz"),
     "many": pieces("log", SMALL_LOG, 5000),
     "urls-utf16.txt": filtered("urls", SMALL_URLS, "iconv -f UTF-8 -t UTF-16"),
     "urls-crlf.txt": filtered("urls", SMALL_URLS, r"sed 's/$/\r/'"),

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .goals import memory_within
 from .model import Entrant, Goal, Job, Match
@@ -162,6 +162,10 @@ def _clickhouse(keys: Keys, ask: Ask) -> Entrant | None:
     if not (select := keys.clickhouse):
         return None
     exact = command(select.exact) if select.exact else None
+    if ask.peer_memory and (exact or not ask.top):
+        # The answer does not depend on the limit, so the run that checks it is shared with the headline.
+        free = _clickhouse(keys, replace(ask, peer_memory=None))
+        exact = (free.exact or free.command) if free else None
     return Entrant(CLICKHOUSE, command(select), _match(ask, True), exact=exact)
 
 
