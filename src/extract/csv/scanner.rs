@@ -51,6 +51,7 @@ impl Scanner {
             after_return: 0,
             after_closing: 0,
             irregular_until: 0,
+            trailed_until: 0,
         }
     }
 }
@@ -73,6 +74,8 @@ pub(super) struct Scan<'s> {
     after_closing: u64,
     /// From here on, each closing quote that has been scanned is the last byte of its cell.
     irregular_until: usize,
+    /// From here on, each is that or the first of a doubled quote.
+    trailed_until: usize,
 }
 
 impl Scan<'_> {
@@ -93,7 +96,7 @@ impl Scan<'_> {
                 (first_cell, self.row_start) = (end_cell as usize, row.next_start());
                 if row.width() > MAX_CELLS {
                     return Err(too_wide(row.start));
-                } else if !row.is_regular && row.has_runaway_quote() {
+                } else if row.start < self.trailed_until && row.has_runaway_quote() {
                     return Err((row.start, unclosed_quote(row.bytes())));
                 } else if !row.is_blank() && !visit(row) {
                     return Ok(());
@@ -146,8 +149,10 @@ impl Scan<'_> {
             let mut line_ends = marks.returns | (marks.feeds & !(marks.returns << 1 | after_return));
             let ends = marks.separators | line_ends;
             let closing = marks.quotes & !marks.inside;
-            if (closing << 1 | after_closing) & !ends != 0 {
-                self.irregular_until = at + 64;
+            let within_cells = (closing << 1 | after_closing) & !ends;
+            self.irregular_until = if within_cells != 0 { at + 64 } else { self.irregular_until };
+            if within_cells & !marks.quotes != 0 {
+                self.trailed_until = at + 64;
             }
             (after_return, after_closing) = (marks.returns >> 63, closing >> 63);
 
