@@ -149,6 +149,30 @@ pub(super) fn decompress(stored: Bytes<'_>, memory: usize) -> io::Result<Bytes<'
     Ok(Box::new(Members { stored, memory: memory.max(LEAST_STREAM_MEMORY), last: None, in_member: false }))
 }
 
+/// Makes the allocator return a decoder's window to the system when it is freed.
+///
+/// Once glibc has seen a large block freed, it keeps later ones in the arena of the thread that
+/// asked for them, so each thread that ever opened a stream would go on holding a window.
+fn keep_no_freed_windows() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        use std::ffi::c_int;
+
+        const M_TRIM_THRESHOLD: c_int = -1;
+        const M_MMAP_THRESHOLD: c_int = -3;
+        // SAFETY: this is the signature in <malloc.h>, and the function checks its own arguments.
+        unsafe extern "C" {
+            safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+        }
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| {
+            for parameter in [M_TRIM_THRESHOLD, M_MMAP_THRESHOLD] {
+                mallopt(parameter, 256 * KIB as c_int);
+            }
+        });
+    }
+}
+
 struct Members<'a> {
     stored: Lookahead<'a>,
     memory: usize,
@@ -193,6 +217,9 @@ impl Members<'_> {
                 let (format, memory) = Format::of(head).ok_or_else(not_a_member)?;
                 if BUFFERS + memory > self.memory {
                     return Err(io::Error::other(NeedsMemory(BUFFERS + memory)));
+                }
+                if memory > MIB {
+                    keep_no_freed_windows();
                 }
                 // A zstd decoder is ready for the next frame, and keeps the pages of its window.
                 let kept = self.last.take().filter(|_| (previous, format) == (Format::Zstd, Format::Zstd));

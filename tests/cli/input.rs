@@ -89,6 +89,20 @@ fn a_window_past_the_ceiling_is_refused_and_runs_under_a_higher_one() {
     assert_eq!(count("-m 256M", &stored).text(), "1\ta\n");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn windows_of_finished_files_do_not_add_up_across_threads() {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(23).unwrap();
+    encoder.write_all(format!("{}\n", "a".repeat(999)).repeat(10_000).as_bytes()).unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.write("w", encoder.finish().unwrap());
+    let run = sandbox.run(&format!("count -m 64M -j 8 --stats stats {}", "w ".repeat(24)));
+    assert!(run.text().starts_with("240000\t"));
+    let stats: serde_json::Value = serde_json::from_str(&sandbox.read("stats")).unwrap();
+    assert!(stats["peak_memory_bytes"].as_u64().unwrap() < 48 << 20, "{stats}");
+}
+
 #[test]
 fn text_that_only_starts_like_a_signature_is_text() {
     assert_eq!(count("", "BZh9 and more\n").text(), "1\tBZh9 and more\n");
