@@ -52,11 +52,19 @@ fn distribute<T: Copy>(from: &[T], to: &mut [T], buckets: usize, bucket: impl Fn
     for start in &mut starts[..buckets] {
         (*start, total) = (total, total + *start);
     }
-    for item in from {
+    // Places are found for several items before any is moved. A counter that is read just after it
+    // was written otherwise teaches the processor to hold each read back until all earlier stores
+    // have their addresses, which makes the loop three times as slow.
+    let mut place = |item: &T| {
         let start = &mut starts[bucket(item) % BUCKETS];
-        to[*start as usize] = *item;
-        *start += 1;
+        std::mem::replace(start, *start + 1) as usize
+    };
+    let (groups, rest) = from.as_chunks::<8>();
+    for group in groups {
+        let places: [usize; 8] = std::array::from_fn(|i| place(&group[i]));
+        places.into_iter().zip(group).for_each(|(at, item)| to[at] = *item);
     }
+    rest.iter().for_each(|item| to[place(item)] = *item);
 }
 
 #[cfg(test)]

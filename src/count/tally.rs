@@ -43,30 +43,33 @@ impl Tally {
         let batch = match keys {
             Decoded::Batch(batch) => batch,
             Decoded::Singles(singles) => {
-                let repeats = self.mark(singles);
-                Batch { keys: Keys::Numbers(&self.numbers[..repeats]), weights: None }
+                self.mark(singles);
+                Batch { keys: Keys::Numbers(&self.numbers), weights: None }
             }
         };
         let rest = self.table.add(batch)?;
         if rest.len() > 0 { overflow(rest) } else { Ok(()) }
     }
 
-    /// Sets the bits of `singles`. Those that cannot be counted so go to the start of `numbers`.
-    fn mark(&mut self, singles: &[u32]) -> usize {
-        self.numbers.resize(MAX_BATCH, 0);
-        let (seen, repeats) = (&mut self.seen[..self.covered], &mut self.numbers[..MAX_BATCH]);
-        let (mut len, mut highest) = (0, 0);
-        for &single in singles {
-            repeats[len % MAX_BATCH] = single.into();
-            highest = highest.max(single);
-            let bit = 1 << (single % 64);
-            len += match seen.get_mut(single as usize / 64) {
-                Some(word) => usize::from(std::mem::replace(word, *word | bit) & bit != 0),
-                None => 1,
-            };
+    /// Sets the bits of `singles`. Those that cannot be counted so go to `numbers`.
+    fn mark(&mut self, singles: &[u32]) {
+        let seen = &mut self.seen[..self.covered];
+        self.numbers.clear();
+        for group in singles.chunks(64) {
+            let mut repeats = 0u64;
+            for &single in group {
+                let bit = 1 << (single % 64);
+                let word = seen.get_mut(single as usize / 64);
+                repeats = 2 * repeats
+                    + u64::from(word.is_none_or(|word| std::mem::replace(word, *word | bit) & bit != 0));
+            }
+            while repeats != 0 {
+                self.numbers.push(group[group.len() - 1 - repeats.trailing_zeros() as usize].into());
+                repeats &= repeats - 1;
+            }
         }
+        let highest = singles.iter().copied().fold(0, u32::max);
         self.used = self.used.max(self.covered.min(highest as usize / 64 + 1));
-        len
     }
 
     /// Gives `sink` each key with its count, and is then empty. Returns the number of keys.

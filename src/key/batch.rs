@@ -81,13 +81,25 @@ impl<'a> Batch<'a> {
     /// Calls `visit` with the index and hash of each key.
     #[inline(always)]
     pub fn each_hash(&self, hasher: &Hasher, mut visit: impl FnMut(usize, u64)) {
-        match self.keys {
-            Keys::Numbers(numbers) => {
-                numbers.iter().enumerate().for_each(|(i, &n)| visit(i, hasher.number(n)))
+        // Hashing runs ahead, so that the visits' loads and stores do not wait for it.
+        let mut hashes = [0; 64];
+        for start in (0..self.len()).step_by(hashes.len()) {
+            let hashes = &mut hashes[..(self.len() - start).min(64)];
+            match self.keys {
+                Keys::Numbers(numbers) => {
+                    hashes
+                        .iter_mut()
+                        .zip(&numbers[start..])
+                        .for_each(|(hash, &number)| *hash = hasher.number(number));
+                }
+                Keys::Texts { bytes, spans } => {
+                    hashes
+                        .iter_mut()
+                        .zip(&spans[start..])
+                        .for_each(|(hash, &span)| *hash = hasher.text(bytes, span));
+                }
             }
-            Keys::Texts { bytes, spans } => {
-                spans.iter().enumerate().for_each(|(i, &span)| visit(i, hasher.text(bytes, span)));
-            }
+            (start..).zip(&*hashes).for_each(|(index, &hash)| visit(index, hash));
         }
     }
 

@@ -14,11 +14,8 @@ pub(super) trait Id: Pod + Eq {
 
     fn hash(&self, hasher: &Hasher) -> u64;
 
-    /// Whether a slot that holds this id is known to hold the key.
-    fn is_whole(&self) -> bool;
-
-    /// Equality without a branch.
-    fn equals(self, other: Self) -> bool;
+    /// Whether a slot that holds `held` is known by that alone to hold this key. It has no branch.
+    fn is_at(self, held: Self) -> bool;
 }
 
 /// A batch's keys, as a table needs them.
@@ -51,13 +48,8 @@ impl Id for u64 {
     }
 
     #[inline(always)]
-    fn is_whole(&self) -> bool {
-        !self.is_vacant()
-    }
-
-    #[inline(always)]
-    fn equals(self, other: u64) -> bool {
-        self == other
+    fn is_at(self, held: u64) -> bool {
+        (self == held) & !self.is_vacant()
     }
 }
 
@@ -76,7 +68,7 @@ impl Family for &[i64] {
 
     #[inline(always)]
     fn matches(self, _: usize, id: u64, held: u64, _: &Arena) -> bool {
-        id == held && !held.is_vacant()
+        id.is_at(held)
     }
 
     #[inline(always)]
@@ -116,17 +108,12 @@ impl Id for TextId {
 
     #[inline(always)]
     fn hash(&self, hasher: &Hasher) -> u64 {
-        if self.is_whole() { hasher.short(*self) } else { self[0] }
+        if self[1] & LONG == 0 { hasher.short(*self) } else { self[0] }
     }
 
     #[inline(always)]
-    fn is_whole(&self) -> bool {
-        self[1] & LONG == 0
-    }
-
-    #[inline(always)]
-    fn equals(self, other: TextId) -> bool {
-        (self[0] ^ other[0]) | (self[1] ^ other[1]) == 0
+    fn is_at(self, held: TextId) -> bool {
+        (self[0] ^ held[0]) | (self[1] ^ held[1]) == 0
     }
 }
 
@@ -149,7 +136,7 @@ impl Family for Texts<'_> {
         self.spans[range].iter().map(move |&span| {
             if span.len() <= SHORT_TEXT {
                 let [low, high] = pack(self.bytes, span);
-                // This changes nothing, but tells the compiler that the id is whole.
+                // This changes nothing, but tells the compiler that the text is short.
                 return [low, high & !LONG];
             }
             // No key lies at the last offset, so this equals no id that a slot holds.
@@ -163,12 +150,12 @@ impl Family for Texts<'_> {
             Home::Arena(span) => span.of(arena.bytes()) == self.spans[index].of(self.bytes),
             Home::Slot(_) => false,
         };
-        id[0] == held[0] && (id[1] == held[1] || (id[1] == held[1] | OFFSET && same_bytes()))
+        id.is_at(held) || (id == [held[0], held[1] | OFFSET] && same_bytes())
     }
 
     #[inline(always)]
     fn admit(self, index: usize, id: TextId, arena: &mut Arena) -> Option<TextId> {
-        if id.is_whole() {
+        if id[1] & LONG == 0 {
             return Some(id);
         }
         let offset = arena.push(self.spans[index].of(self.bytes))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Table;
 use crate::key::hash::scale;
-use crate::key::{Batch, Hasher, Picker};
+use crate::key::{Batch, Hasher, MAX_BATCH, Picker};
 
 /// Lets through the keys that meet all of its rules. The default lets all through.
 #[derive(Clone, Default)]
@@ -52,29 +52,24 @@ impl Sieve {
         if self.is_open() {
             return batch;
         }
-        let marks = &mut picker.indices;
-        marks.clear();
-        marks.resize(batch.len(), 1);
+        let mut passes = [true; MAX_BATCH];
+        let passes = &mut passes[..batch.len()];
         for rule in &self.rules {
             match rule {
-                Rule::Except(table) => {
-                    table.look_up(batch.keys, |i, found| marks[i] &= u16::from(found.is_none()))
-                }
+                Rule::Except(table) => table.look_up(batch.keys, |i, found| passes[i] &= found.is_none()),
                 Rule::Buckets(hasher, open) => {
-                    batch.each_hash(hasher, |i, hash| {
-                        marks[i] &= u16::from(open[scale(hash, open.len() as u32)])
-                    });
+                    batch.each_hash(hasher, |i, hash| passes[i] &= open[scale(hash, open.len() as u32)]);
                 }
             }
         }
-        // Marks become indices in place, without a branch that half of the keys would mispredict.
-        let mut kept = 0;
-        for i in 0..marks.len() {
-            let mark = marks[i];
-            marks[kept] = i as u16;
-            kept += usize::from(mark);
+        // Without a branch, which half of the keys would mispredict.
+        picker.indices.resize(batch.len(), 0);
+        let (indices, mut kept) = (&mut *picker.indices, 0);
+        for (index, &passes) in passes.iter().enumerate() {
+            indices[kept] = index as u16;
+            kept += usize::from(passes);
         }
-        marks.truncate(kept);
+        picker.indices.truncate(kept);
         picker.pick(batch)
     }
 }

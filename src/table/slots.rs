@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::arena::Arena;
 use super::family::{Family, Id};
-use crate::budget::{Buffer, MIB};
+use crate::budget::Buffer;
 use crate::error::Result;
 use crate::key::Hasher;
 use crate::simd::prefetch;
@@ -17,8 +17,6 @@ pub(super) const FEWEST_SLOTS: usize = 1024;
 /// Up to this many slots, an eighth of them are used: a key found at the first try costs no
 /// mispredicted branch, and vacant slots cost no cache. Beyond it, half are used.
 const SPARSE_SLOTS: usize = 1 << 16;
-/// Slots that take more than this are in main memory, and are prefetched a whole group ahead.
-const CACHE: usize = 16 * MIB;
 /// Vacant slots after the last, so that a key inside a slot has padding like any other.
 const PADDING_SLOTS: usize = 3;
 
@@ -29,30 +27,25 @@ pub(super) struct Slot<I> {
     pub count: u64,
 }
 
-/// A key that has been hashed, and is still to be looked for.
+/// A key that has been hashed, and the first slot to try.
 #[derive(Clone, Copy)]
-struct Pending<I> {
+struct Staged<I> {
     id: I,
-    home: u32,
-    index: u32,
+    home: usize,
 }
 
 /// A power of two of slots, at most half of them in use.
 pub(super) struct Slots<I> {
     slots: Buffer<Slot<I>>,
     len: usize,
-    pending: Box<[Pending<I>; GROUP]>,
+    staged: Vec<Staged<I>>,
 }
 
 impl<I: Id> Slots<I> {
     pub fn new(capacity: usize) -> Result<Self> {
         let slots = Buffer::zeroed(capacity + PADDING_SLOTS)?;
         slots.prefer_huge_pages(0);
-        Ok(Slots {
-            slots,
-            len: 0,
-            pending: Box::new([Pending { id: I::zeroed(), home: 0, index: 0 }; GROUP]),
-        })
+        Ok(Slots { slots, len: 0, staged: vec![Staged { id: I::zeroed(), home: 0 }; GROUP] })
     }
 
     pub fn len(&self) -> usize {
@@ -131,55 +124,29 @@ impl<I: Id> Slots<I> {
     ) {
         let probe = Probe::new(self.capacity());
         let most = (self.len + admit).min(self.capacity() / 2);
-        let pending = self.add_at_home(keys, group, weight, hasher);
-        let (slots, mut len) = (&mut *self.slots, self.len);
-        for &Pending { id, home, index } in &self.pending[..pending] {
-            let index = index as usize;
-            let (at, found) = probe.seek(slots, home as usize, |held| keys.matches(index, id, held, arena));
-            if found {
-                slots[at].count = slots[at].count.wrapping_add(weight(index));
-            } else if len < most
-                && let Some(id) = keys.admit(index, id, arena)
-            {
-                slots[at] = Slot { id, count: weight(index) };
-                len += 1;
-            } else {
-                missed.push(index as u16);
+        let (slots, staged) = (&mut *self.slots, &mut self.staged[..group.len()]);
+        stage(keys, group.clone(), hasher, (probe, slots), staged);
+        let mut len = self.len;
+        for (first, staged) in group.step_by(64).zip(staged.chunks(64)) {
+            let mut others = add_at_home(slots, staged, |i| weight(first + i));
+            while others != 0 {
+                let i = others.trailing_zeros() as usize;
+                others &= others - 1;
+                let (index, Staged { id, home }) = (first + i, staged[i]);
+                let (at, found) = probe.seek(slots, home, |held| keys.matches(index, id, held, arena));
+                if found {
+                    slots[at].count = slots[at].count.wrapping_add(weight(index));
+                } else if len < most
+                    && let Some(id) = keys.admit(index, id, arena)
+                {
+                    slots[at] = Slot { id, count: weight(index) };
+                    len += 1;
+                } else {
+                    missed.push(index as u16);
+                }
             }
         }
         self.len = len;
-    }
-
-    /// Counts the keys that are in the first slot they try, and returns how many others are pending.
-    ///
-    /// No branch depends on what a slot holds, so the processor overlaps the cache misses of many
-    /// keys. The job has checked the sum of all weights, so no count wraps.
-    #[inline(never)]
-    fn add_at_home<F: Family<Id = I>>(
-        &mut self,
-        keys: F,
-        group: Range<usize>,
-        weight: impl Fn(usize) -> u64,
-        hasher: &Hasher,
-    ) -> usize {
-        let probe = Probe::new(self.capacity());
-        let (slots, pending) = (&mut *self.slots, &mut *self.pending);
-        let in_cache = size_of_val(slots) <= CACHE;
-        let mut len = 0;
-        for (index, id) in group.clone().zip(keys.ids(group, hasher)) {
-            let home = probe.home(id.hash(hasher));
-            pending[len % GROUP] = Pending { id, home: home as u32, index: index as u32 };
-            let slot = &mut slots[home];
-            if id.is_whole() && in_cache {
-                let found = id.equals(slot.id);
-                slot.count = slot.count.wrapping_add(weight(index) * u64::from(found));
-                len += usize::from(!found);
-            } else {
-                prefetch(slot);
-                len += 1;
-            }
-        }
-        len
     }
 
     /// Calls `visit` with the index of each of `keys` and its count, if it is here.
@@ -196,7 +163,7 @@ impl<I: Id> Slots<I> {
             let home = probe.home(id.hash(hasher));
             // Most keys are settled by their first slot, and which way is hard to predict.
             let (held, count) = (slots[home].id, slots[home].count);
-            let found = id.is_whole() & id.equals(held);
+            let found = id.is_at(held);
             if found | held.is_vacant() {
                 visit(index, found.then_some(count));
             } else {
@@ -205,6 +172,37 @@ impl<I: Id> Slots<I> {
             }
         }
     }
+}
+
+/// Hashes the keys in `group`, and starts loading their first slots.
+#[inline(never)]
+fn stage<F: Family>(
+    keys: F,
+    group: Range<usize>,
+    hasher: &Hasher,
+    (probe, slots): (Probe, &[Slot<F::Id>]),
+    staged: &mut [Staged<F::Id>],
+) {
+    for (id, staged) in keys.ids(group, hasher).zip(staged) {
+        let home = probe.home(id.hash(hasher));
+        prefetch(slots.as_ptr().wrapping_add(home));
+        *staged = Staged { id, home };
+    }
+}
+
+/// Counts those of at most 64 keys that are in their first slot, and returns a bit for each other.
+///
+/// No branch depends on what a slot holds. The job has checked the sum of all weights, so no count wraps.
+#[inline(never)]
+fn add_at_home<I: Id>(slots: &mut [Slot<I>], staged: &[Staged<I>], weight: impl Fn(usize) -> u64) -> u64 {
+    let mut others = 0;
+    for (i, &Staged { id, home }) in staged.iter().enumerate().rev() {
+        let slot = &mut slots[home];
+        let found = id.is_at(slot.id);
+        slot.count = slot.count.wrapping_add(weight(i) * u64::from(found));
+        others = 2 * others + u64::from(!found);
+    }
+    others
 }
 
 /// The order in which slots are tried.
