@@ -3,6 +3,7 @@
 import argparse
 import re
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -77,6 +78,8 @@ def choose(options: argparse.Namespace) -> list[tuple[str, Job]]:
 
 
 def main() -> int:
+    # Ending by an exception stops the running entrant and deletes the temporary data.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     options = parse()
     if not (jobs := choose(options)):
         sys.exit("no job matches; --list shows them")
