@@ -130,9 +130,8 @@ fn open(path: &Path) -> io::Result<(File, Option<Draft>)> {
             ));
         }
     };
-    if old.is_some() {
-        // A rename would replace even a file that its owner has protected.
-        rustix::fs::access(&target, Access::WRITE_OK)?;
+    if let Some(old) = &old {
+        check_replaceable(&target, old)?;
     }
     let mode = if old.is_some() { 0o600 } else { 0o666 };
     let (file, stand_in) = match system::create_unnamed(directory(&target), mode)? {
@@ -148,6 +147,24 @@ fn open(path: &Path) -> io::Result<(File, Option<Draft>)> {
         inherit(&file, &old);
     }
     Ok((file, Some(Draft { target, stand_in, written: 0, written_back: 0 })))
+}
+
+/// Finds out now what the rename would only tell when the work is done.
+fn check_replaceable(target: &Path, old: &Metadata) -> io::Result<()> {
+    const STICKY: u32 = 0o1000;
+    // A rename would replace even a file that its owner has protected.
+    rustix::fs::access(target, Access::WRITE_OK)?;
+    let (dir, user) = (directory(target).metadata()?, rustix::process::geteuid().as_raw());
+    let obstacle = if system::is_mount_point(target) {
+        "it is a mount point"
+    } else if dir.mode() & STICKY != 0 && ![0, old.uid(), dir.uid()].contains(&user) {
+        "it is another user's file in a shared directory"
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::other(format!(
+        "{obstacle}, so it cannot be replaced; redirect standard output to it instead"
+    )))
 }
 
 /// Copies owner and mode as far as the user's rights and the file system allow.
@@ -218,7 +235,7 @@ mod system {
     use std::ops::Range;
     use std::os::fd::AsRawFd;
 
-    use rustix::fs::{Advice, AtFlags, CWD, Mode, OFlags};
+    use rustix::fs::{Advice, AtFlags, CWD, Mode, OFlags, StatxAttributes, StatxFlags};
     use rustix::io::Errno;
 
     use super::*;
@@ -239,6 +256,12 @@ mod system {
 
     fn handle(file: &File) -> PathBuf {
         format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    }
+
+    /// Whether the file is mounted on its own, as files that are handed to a container are.
+    pub fn is_mount_point(path: &Path) -> bool {
+        let found = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::empty());
+        found.is_ok_and(|file| file.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
     }
 
     /// A wider pipe lets writer and reader take turns less often. Anything else refuses, harmlessly.
@@ -267,6 +290,10 @@ mod system {
 
     pub fn link(_: &File, _: &Path) -> io::Result<()> {
         Err(ErrorKind::Unsupported.into())
+    }
+
+    pub fn is_mount_point(_: &Path) -> bool {
+        false
     }
 
     pub fn widen_if_pipe(_: &File) {}

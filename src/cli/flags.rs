@@ -263,7 +263,8 @@ impl KeyArgs {
 fn read_stop_lists(paths: &[PathBuf], budget: &Budget) -> Result<Vec<Vec<u8>>> {
     const PART: u64 = 4;
     const SMALL: u64 = 1 << 20;
-    let limit = budget.memory.map_or(u64::MAX - 1, |memory| (memory / PART).max(SMALL));
+    const WITHOUT_CEILING: u64 = 256 << 20;
+    let limit = budget.memory.map_or(WITHOUT_CEILING, |memory| (memory / PART).max(SMALL));
     let mut held = 0;
     let read = |path: &PathBuf| {
         let mut list = Vec::new();
@@ -274,7 +275,7 @@ fn read_stop_lists(paths: &[PathBuf], budget: &Budget) -> Result<Vec<Vec<u8>>> {
         if held > limit {
             let (path, limit) = (path.display(), Size(limit));
             return Err(Error::Memory(format!(
-                "with {path} the stop lists pass {limit}, a quarter of -m; raise -m"
+                "with {path} the stop lists pass {limit}; raise -m to at least {PART} times their size"
             )));
         }
         Ok(list)
