@@ -56,6 +56,10 @@ pub enum Error {
         cause: String,
     },
 
+    /// Spark could not be started, or gave the job up. The message has the cause.
+    #[error("{0}")]
+    Cluster(String),
+
     /// The job was cancelled through its [`Progress`](crate::Progress).
     #[error("cancelled")]
     Cancelled,

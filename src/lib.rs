@@ -4,6 +4,7 @@
 pub mod archive;
 mod block;
 mod budget;
+pub mod cluster;
 mod count;
 mod error;
 mod extract;

@@ -17,6 +17,12 @@ pub enum Phase {
     Count,
     /// Merging sorted runs into the output. Work is rows.
     Write,
+    /// Phase one on a cluster. Work is tasks.
+    Map,
+    /// Phase two on a cluster. Work is tasks.
+    Reduce,
+    /// Fetching the rows of a cluster's reducers. Work is tasks.
+    Collect,
 }
 
 /// A job's progress at one moment.

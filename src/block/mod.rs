@@ -98,6 +98,10 @@ impl Frame {
         Ok(true)
     }
 
+    pub fn as_block(&self) -> Block<'_> {
+        Block { parts: [&self.header, &self.padded[..self.stored_len()]], rows: self.rows() }
+    }
+
     fn stored_len(&self) -> usize {
         LittleEndian::read_u32(&self.header[4..]) as usize
     }

@@ -12,6 +12,7 @@ use indicatif::HumanCount;
 
 use super::flags::{BudgetArgs, InputArgs, KeyArgs};
 use super::progress::{ProgressArgs, Watcher};
+use super::spark::SparkArgs;
 use super::summary::{Figures, StatsFile};
 use super::terminal::{columns, say};
 
@@ -62,6 +63,8 @@ pub struct CountArgs {
     report: ReportArgs,
     #[command(flatten)]
     budget: BudgetArgs,
+    #[command(flatten)]
+    spark: SparkArgs,
     #[command(flatten)]
     progress: ProgressArgs,
 }
@@ -180,7 +183,8 @@ impl ReportArgs {
 impl CountArgs {
     pub fn run(self) -> Result<()> {
         let started = Instant::now();
-        let CountArgs { inputs, keys, report, budget, progress } = self;
+        let CountArgs { inputs, keys, report, budget, spark, progress } = self;
+        let spark = spark.cluster()?;
         let budget = budget.budget();
         let keys = keys.spec(&budget)?;
         let other_files = inputs.paths.iter().chain(&report.output);
@@ -194,7 +198,10 @@ impl CountArgs {
         let shares_screen = style.terminal || piped && !progress.is_forced();
         let summary = progress.watch_job(&job.progress, &inputs, |watcher| {
             let mut rows = RowWriter { out: &mut out, bars: shares_screen.then_some(watcher), failure: None };
-            let outcome = job.write(inputs.sources(), style, &mut rows);
+            let outcome = match &spark {
+                Some(spark) => spark.write(&job, inputs.sources(), style, &mut rows, &|warning| say(warning)),
+                None => job.write(inputs.sources(), style, &mut rows),
+            };
             rows.failure.map_or(outcome, Err)
         })?;
         if summary.more_rows && report.top.is_none() {

@@ -70,7 +70,7 @@ fn whole_manual(command: Command) -> io::Result<Vec<u8>> {
     top.render_name_section(&mut page)?;
     top.render_synopsis_section(&mut page)?;
     page.extend(section("DESCRIPTION", &command, &[Man::render_description_section])?);
-    for subcommand in command.get_subcommands() {
+    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
         let title = format!("HASHTALLY {}", subcommand.get_name().to_uppercase());
         let parts: [Part; 3] =
             [Man::render_synopsis_section, Man::render_description_section, Man::render_options_section];

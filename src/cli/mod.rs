@@ -7,6 +7,7 @@ mod flags;
 mod generate;
 mod manual;
 mod progress;
+mod spark;
 mod summary;
 mod terminal;
 
@@ -41,6 +42,8 @@ enum Command {
     Archive(Box<archive::ArchiveArgs>),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
+    #[command(hide = true)]
+    Task(spark::TaskArgs),
 }
 
 /// Runs the subcommand that the process's arguments name.
@@ -52,5 +55,6 @@ pub fn run() -> Result<()> {
         Command::Archive(args) => args.run(),
         Command::Completions(args) => args.run(Cli::command()),
         Command::Man(args) => args.run(Cli::command()),
+        Command::Task(args) => args.run(),
     }
 }

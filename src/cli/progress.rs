@@ -48,6 +48,7 @@ pub enum Unit {
     #[default]
     Bytes,
     Rows,
+    Tasks,
 }
 
 /// Where some work stands.
@@ -96,6 +97,9 @@ impl ProgressArgs {
             let (phase, unit) = match now.phase {
                 Phase::Read => ("reading", Unit::Bytes),
                 Phase::Write => ("writing", Unit::Rows),
+                Phase::Map => ("reading", Unit::Tasks),
+                Phase::Reduce => ("counting", Unit::Tasks),
+                Phase::Collect => ("fetching", Unit::Tasks),
                 _ => ("counting", Unit::Bytes),
             };
             let (pass, disk_bytes) = (now.pass.max(1), Some(now.disk_bytes));
@@ -244,6 +248,7 @@ fn figures(status: Status, elapsed: Duration, memory: Option<u64>) -> Vec<Figure
     let amount = |amount: u64| match status.unit {
         Unit::Bytes => Size(amount).to_string(),
         Unit::Rows => format!("{} rows", HumanCount(amount)),
+        Unit::Tasks => status.total.map_or("starting Spark".into(), |all| format!("{amount} of {all} tasks")),
     };
     let rate = status.done as f64 / elapsed.max(TICK).as_secs_f64();
     let total = status.total.filter(|&total| total > 0 && total >= status.done);
@@ -252,7 +257,7 @@ fn figures(status: Status, elapsed: Duration, memory: Option<u64>) -> Vec<Figure
         (0, (status.pass > 1).then(|| format!("pass {}", status.pass))),
         (1, total.map(|total| format!("{}%", u128::from(status.done) * 100 / u128::from(total)))),
         (if total.is_some() { 5 } else { 1 }, Some(amount(status.done))),
-        (6, Some(format!("{}/s", amount(rate as u64)))),
+        (6, (status.unit != Unit::Tasks).then(|| format!("{}/s", amount(rate as u64)))),
         (2, left.map(|seconds| format!("{} left", clock(seconds.ceil() as u64)))),
         (4, memory.map(|memory| format!("mem {}", Size(memory)))),
         (3, status.disk_bytes.map(|disk| format!("disk {}", Size(disk)))),

@@ -41,6 +41,10 @@ use source::{Access, Entry};
 /// The chunk size that leaves room in a core's L2 cache for the work on it.
 pub(crate) const DEFAULT_CHUNK_SIZE: usize = 256 * KIB;
 
+/// Places in a range that starts further into its file are given as bytes. To count lines, each of
+/// a cluster's tasks would have to read all that comes before its own share.
+const FAR_SHARE: u64 = 1 << 30;
+
 /// How a pass reads.
 #[derive(Clone, Debug)]
 pub(crate) struct Reading {
@@ -171,7 +175,7 @@ impl Input {
     pub fn place(&self, position: Position) -> Place {
         let entry = &self.entries[position.source];
         let line = match &entry.access {
-            Access::Windows(file, share) if self.has_lines => {
+            Access::Windows(file, share) if self.has_lines && share.boundaries.start < FAR_SHARE => {
                 let line_end = chunk::line_end(lock(&self.remarkable_headers).get(&position.source));
                 let before = share.mark..share.mark + position.offset;
                 file.count_lines(before, line_end).ok().map(|lines| lines + 1)
@@ -183,18 +187,16 @@ impl Input {
 
     /// What the user should know about how the sources were read.
     pub fn notices(&self) -> Vec<String> {
-        const SHOWN: usize = 3;
+        abridge_notices(self.header_notices())
+    }
+
+    /// One for each source with lines above its header.
+    pub fn header_notices(&self) -> Vec<String> {
         let headers = lock(&self.remarkable_headers);
-        let mut all = headers.iter().filter_map(|(&source, header)| {
+        let all = headers.iter().filter_map(|(&source, header)| {
             Some(format!("{}: {}", self.entries[source].name, header.notice.as_ref()?))
         });
-        let mut notices: Vec<_> = all.by_ref().take(SHOWN).collect();
-        match all.count() {
-            0 => {}
-            1 => notices.push("passed over lines above the header in 1 more file".into()),
-            more => notices.push(format!("passed over lines above the header in {more} more files")),
-        }
-        notices
+        all.collect()
     }
 
     /// Where a source's text begins.
@@ -246,4 +248,15 @@ impl Input {
     fn refusal(&self, position: Position, cause: String) -> Error {
         Error::Input { place: self.place(position), cause }
     }
+}
+
+/// The first few of [`Input::header_notices`], and how many more there are.
+pub(crate) fn abridge_notices(mut notices: Vec<String>) -> Vec<String> {
+    const SHOWN: usize = 3;
+    match notices.drain(SHOWN.min(notices.len())..).count() {
+        0 => {}
+        1 => notices.push("passed over lines above the header in 1 more file".into()),
+        more => notices.push(format!("passed over lines above the header in {more} more files")),
+    }
+    notices
 }

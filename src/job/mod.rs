@@ -2,6 +2,7 @@
 
 mod countable;
 mod counter;
+pub(crate) mod distributed;
 mod engine;
 mod feed;
 mod lookup;

@@ -17,6 +17,8 @@ use crate::table::{Sieve, Table};
 pub(crate) struct Scanner {
     pub engine: Engine,
     pub input: Input,
+    /// Whether the input is only a part of the job's, so that it may well hold no key.
+    pub is_share: bool,
     extractor: Extractor,
     reading: Reading,
     limits: Limits,
@@ -32,7 +34,7 @@ pub(crate) struct Totals {
     /// The sum of the weights of all keys but stop words.
     pub counted: u64,
     pub skips: Skips,
-    found_key: bool,
+    pub found_key: bool,
 }
 
 /// Whether a pass should go on.
@@ -78,6 +80,7 @@ impl Scanner {
                 Sieve::default().except(Table::of(&stop_keys)?)
             },
             input,
+            is_share: false,
             extractor,
             reading,
             limits,
@@ -159,10 +162,10 @@ impl Scanner {
             all.found_key |= part.found_key;
             all.skips.merge(part.skips);
         }
-        if !all.found_key
+        if !(all.found_key || self.is_share)
             && let Some(skips) = self.describe(&all.skips)
         {
-            return Err(Error::NoKeys(format!("found no key: {skips}")));
+            return Err(no_keys(&skips));
         }
         if self.totals.get_or_init(|| Totals { skips: all.skips.clone(), ..all }).counted != all.counted {
             return Err(Error::io("read the input again")(std::io::Error::other(
@@ -178,14 +181,26 @@ impl Scanner {
     }
 
     fn describe(&self, skips: &Skips) -> Option<String> {
-        let first = skips.first.as_ref()?;
-        let (place, cause) = (self.input.place(first.position), &first.cause);
-        let hint = first.hint.as_ref().map_or(String::new(), |hint| format!("; {hint}"));
-        Some(match skips.count {
-            1 => format!("skipped 1, at {place}: {cause}{hint}"),
-            count => format!("skipped {count}, the first at {place}: {cause}{hint}"),
-        })
+        self.first_skip(skips).map(|first| describe_skips(skips.count, &first))
     }
+
+    /// Where the first of `skips` is, and why.
+    pub fn first_skip(&self, skips: &Skips) -> Option<String> {
+        let first = skips.first.as_ref()?;
+        let hint = first.hint.as_ref().map_or(String::new(), |hint| format!("; {hint}"));
+        Some(format!("{}: {}{hint}", self.input.place(first.position), first.cause))
+    }
+}
+
+pub(super) fn describe_skips(count: u64, first: &str) -> String {
+    match count {
+        1 => format!("skipped 1, at {first}"),
+        count => format!("skipped {count}, the first at {first}"),
+    }
+}
+
+pub(super) fn no_keys(skips: &str) -> Error {
+    Error::NoKeys(format!("found no key: {skips}"))
 }
 
 fn reading(input: &Input, extractor: &Extractor, ceilings: &Ceilings) -> Reading {

@@ -70,6 +70,19 @@ impl Runs {
         self.rendered_bytes.load(Relaxed) as f64 / self.rendered_rows.load(Relaxed).max(1) as f64
     }
 
+    /// What [`Self::adopt`] must be told of the rows that were rendered here.
+    pub fn longest_key(&self) -> usize {
+        self.longest_key.load(Relaxed)
+    }
+
+    /// Adds a run that other runs of this order rendered, as on another machine.
+    pub fn adopt(&self, segments: Stream, rows: u64, longest_key: usize) {
+        self.longest_key.fetch_max(longest_key, Relaxed);
+        if rows > 0 {
+            lock(&self.list).push(Run { segments, rows });
+        }
+    }
+
     /// Adds a run of the first `limit` rows of `sorted`.
     pub(super) fn add(&self, sorted: &RowBuffer, limit: u64, make_room: &MakeRoom) -> Result<()> {
         self.add_with(make_room, |out| {

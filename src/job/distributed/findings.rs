@@ -1,0 +1,88 @@
+//! What maps learn of the input besides its keys. It travels with the keys, and so counts once as they do.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::input::abridge_notices;
+use crate::job::scan::{describe_skips, no_keys};
+use crate::job::{Scanner, Summary};
+
+/// Texts come with the number of their map, as maps are numbered in the order of the input.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    input_bytes: u64,
+    pub(super) counted: u64,
+    found_key: bool,
+    skipped: u64,
+    first_skip: Option<(u32, String)>,
+    header_notices: Vec<(u32, String)>,
+    /// The counts of the keys that the report names.
+    pub(super) looked_up: Vec<u64>,
+    /// These are the most of any map.
+    passes: u32,
+    partitions: u32,
+    threads: usize,
+    memory_limit: u64,
+    peak_disk_bytes: u64,
+}
+
+impl Findings {
+    pub(super) fn new(map: u32, scanner: &Scanner, looked_up: Vec<u64>) -> Self {
+        let (totals, engine) = (scanner.totals(), scanner.engine.summary());
+        Findings {
+            input_bytes: totals.input_bytes,
+            counted: totals.counted,
+            found_key: totals.found_key,
+            skipped: totals.skips.count,
+            first_skip: scanner.first_skip(&totals.skips).map(|skip| (map, skip)),
+            header_notices: scanner.input.header_notices().into_iter().map(|notice| (map, notice)).collect(),
+            looked_up,
+            passes: scanner.passes(),
+            partitions: engine.partitions,
+            threads: engine.threads,
+            memory_limit: engine.memory_limit,
+            peak_disk_bytes: engine.peak_disk_bytes,
+        }
+    }
+
+    /// Adds another map's, in any order.
+    pub(super) fn add(&mut self, other: Findings) -> Result<()> {
+        self.input_bytes += other.input_bytes;
+        self.counted = self.counted.checked_add(other.counted).ok_or(Error::Overflow)?;
+        self.found_key |= other.found_key;
+        self.skipped += other.skipped;
+        self.first_skip = self.first_skip.take().into_iter().chain(other.first_skip).min();
+        self.header_notices.extend(other.header_notices);
+        self.looked_up.resize(other.looked_up.len(), 0);
+        self.looked_up.iter_mut().zip(other.looked_up).for_each(|(sum, count)| *sum += count);
+        self.passes = self.passes.max(other.passes);
+        self.partitions = self.partitions.max(other.partitions);
+        self.threads = self.threads.max(other.threads);
+        self.memory_limit = self.memory_limit.max(other.memory_limit);
+        self.peak_disk_bytes = self.peak_disk_bytes.max(other.peak_disk_bytes);
+        Ok(())
+    }
+
+    /// The figures on the input, given the findings of all maps. Fails if they skipped everything.
+    pub(super) fn summary(&self) -> Result<Summary> {
+        let skips = self.first_skip.as_ref().map(|(_, first)| describe_skips(self.skipped, first));
+        if let (false, Some(skips)) = (self.found_key, &skips) {
+            return Err(no_keys(skips));
+        }
+        let mut headers = self.header_notices.clone();
+        headers.sort_by_key(|&(map, _)| map);
+        let headers = abridge_notices(headers.into_iter().map(|(_, notice)| notice).collect());
+        Ok(Summary {
+            input_bytes: self.input_bytes,
+            counted: self.counted,
+            skipped: self.skipped,
+            passes: self.passes,
+            partitions: self.partitions,
+            threads: self.threads,
+            memory_limit: self.memory_limit,
+            peak_disk_bytes: self.peak_disk_bytes,
+            notices: headers.into_iter().chain(skips).collect(),
+            ..Summary::default()
+        })
+    }
+}
