@@ -17,8 +17,6 @@ use crate::radix;
 use crate::simd::prefetch;
 
 const CACHE_LINE: usize = 64;
-/// Numbers are added this many at a time, so a buffer may overflow by as many before it is sealed.
-const STEP: usize = 16;
 /// Whole groups of this many numbers pack best.
 const PACKED_GROUP: usize = 128;
 
@@ -32,7 +30,7 @@ pub(crate) struct Lanes {
 
 impl Lanes {
     /// What one partition's buffers take at the least.
-    pub const LEAST_PER_PARTITION: usize = 20 * CACHE_LINE;
+    pub const LEAST_PER_PARTITION: usize = 16 * CACHE_LINE;
 
     /// Shares out `memory` by the kinds of key that can occur.
     pub fn new(memory: usize, key_type: &KeyType) -> Self {
@@ -80,55 +78,33 @@ impl<T: Pod> Lane<T> {
             return Ok(lane);
         }
         let (partitions, line) = (to.router.partitions() as usize, CACHE_LINE / size_of::<T>());
-        let overflow = STEP.max(KEY_PADDING / size_of::<T>());
-        let room =
-            (memory / partitions / size_of::<T>()).saturating_sub(overflow + 2 * line).clamp(STEP, most);
+        let room = (memory / partitions / size_of::<T>()).saturating_sub(3 * line).clamp(line, most);
         let capacity = if room > PACKED_GROUP { room - room % PACKED_GROUP } else { room };
-        let stride = ((capacity + overflow).div_ceil(line) | 1) * line;
+        let stride = ((capacity + KEY_PADDING / size_of::<T>()).div_ceil(line) | 1) * line;
         let items = Buffer::zeroed(partitions * stride + 2 * line)?;
         items.prefer_huge_pages(0);
         Ok(slot.insert(Lane { items, fills: vec![(0, 0); partitions], capacity, stride }))
     }
 
-    /// Adds the `(partition, item)` that `route` gives for each of `0..len`, and calls `seal` on each
-    /// buffer that fills.
+    /// Adds an item to each `(partition, item)`, and calls `seal` on each buffer that fills.
     #[inline(always)]
     fn extend(
         &mut self,
-        len: usize,
-        route: impl Fn(usize) -> (usize, T),
+        routed: impl Iterator<Item = (usize, T)>,
         mut seal: impl FnMut(usize, &mut [T]) -> Result<()>,
     ) -> Result<()> {
         let (items, fills) = (&mut *self.items, &mut *self.fills);
         let (capacity, stride) = (self.capacity, self.stride);
-        let mut routed = [(0, T::zeroed()); STEP];
-        let mut places = [0; STEP];
-        // Routing, placing and storing are separate loops for the reason that `radix` gives.
-        for start in (0..len).step_by(STEP) {
-            let routed = &mut routed[..STEP.min(len - start)];
-            routed.iter_mut().zip(start..).for_each(|(routed, index)| *routed = route(index));
-            let mut fullest = 0;
-            for (place, &(partition, _)) in places.iter_mut().zip(&*routed) {
-                let fill = &mut fills[partition].0;
-                *place = partition * stride + *fill as usize;
-                *fill += 1;
-                fullest = fullest.max(*fill as usize);
-            }
-            for (&place, &(_, item)) in places.iter().zip(&*routed) {
-                // The processor cannot follow a thousand streams of writes by itself.
-                prefetch(items.as_ptr().wrapping_add(place + CACHE_LINE / size_of::<T>()));
-                items[place] = item;
-            }
-            if fullest < capacity {
-                continue;
-            }
-            for &(partition, _) in &*routed {
-                let (buffer, fill) = (&mut items[partition * stride..], &mut fills[partition].0);
-                if *fill as usize >= capacity {
-                    seal(partition, &mut buffer[..capacity])?;
-                    buffer.copy_within(capacity..*fill as usize, 0);
-                    *fill -= capacity as u32;
-                }
+        for (partition, item) in routed {
+            let fill = &mut fills[partition].0;
+            let at = partition * stride + *fill as usize;
+            // The processor cannot follow a thousand streams of writes by itself.
+            prefetch(&items[at + CACHE_LINE / size_of::<T>()]);
+            items[at] = item;
+            *fill += 1;
+            if *fill as usize == capacity {
+                *fill = 0;
+                seal(partition, &mut items[partition * stride..][..capacity])?;
             }
         }
         Ok(())
@@ -176,23 +152,19 @@ impl Scatter {
     fn add_numbers(&mut self, numbers: &[i64], weights: Option<&[u64]>) -> Result<()> {
         let Scatter { lanes, sealer, .. } = self;
         let router = sealer.to.router;
+        let routed = numbers.iter().map(|&number| router.number(number));
         let bits = numbers.iter().fold(0, |bits, &number| bits | number as u64);
         let each_once = weights.is_none_or(|weights| weights.iter().all(|&weight| weight == 1));
         if each_once && bits >> 32 < router.partitions().into() {
             let lane = Lane::open(&mut self.singles, lanes.singles, MAX_BATCH, &sealer.to)?;
-            let single = |i: usize| {
-                let (partition, quotient) = router.number(numbers[i]);
-                (partition, quotient as u32)
-            };
-            return lane
-                .extend(numbers.len(), single, |partition, singles| sealer.singles(partition, singles));
+            let routed = routed.map(|(partition, quotient)| (partition, quotient as u32));
+            return lane.extend(routed, |partition, singles| sealer.singles(partition, singles));
         }
         let lane = Lane::open(&mut self.numbers, lanes.numbers, MAX_BATCH, &sealer.to)?;
-        let row = |i: usize| {
-            let (partition, key) = router.number(numbers[i]);
+        let row = |(i, (partition, key))| {
             (partition, NumberRow { key, count: weights.map_or(1, |weights| weights[i]) })
         };
-        lane.extend(numbers.len(), row, |partition, rows| sealer.numbers(partition, rows))
+        lane.extend(routed.enumerate().map(row), |partition, rows| sealer.numbers(partition, rows))
     }
 
     fn add_texts(&mut self, bytes: &[u8], spans: &[Span], batch: Batch) -> Result<()> {
