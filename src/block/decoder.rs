@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::{Compression, Content, Frame, Origin, TEXT_BLOCK, numbers, texts};
 use crate::error::Result;
-use crate::key::{Batch, BatchSink, Gather, KEY_PADDING, Keys, MAX_BATCH};
+use crate::key::{Batch, BatchSink, Gather, KEY_PADDING, Keys, MAX_BATCH, Span};
 
 /// Some of a block's keys.
 #[derive(Clone, Copy)]
@@ -36,6 +36,7 @@ pub(crate) struct Decoder {
     keys: Vec<i64>,
     counts: Vec<u64>,
     plain: Vec<u8>,
+    whole_keys: Vec<u8>,
     texts: Gather,
     zstd: zstd::bulk::Decompressor<'static>,
 }
@@ -75,6 +76,7 @@ impl Decoder {
         const SINGLES: u8 = Content::Singles as u8;
         const NUMBERS: u8 = Content::Numbers as u8;
         const TEXTS: u8 = Content::Texts as u8;
+        const PREFIXED: u8 = Content::Prefixed as u8;
         const PLAIN: u8 = Compression::None as u8;
         const LZ4: u8 = Compression::Lz4 as u8;
         const ZSTD: u8 = Compression::Zstd as u8;
@@ -96,8 +98,8 @@ impl Decoder {
                     weights: Some(&self.counts),
                 }));
             }
-            (TEXTS, PLAIN) => (&frame.padded, Some(payload.len())),
-            (TEXTS, compression @ (LZ4 | ZSTD)) => {
+            (TEXTS | PREFIXED, PLAIN) => (&frame.padded, Some(payload.len())),
+            (TEXTS | PREFIXED, compression @ (LZ4 | ZSTD)) => {
                 self.plain.resize(TEXT_BLOCK + KEY_PADDING, 0);
                 let out = &mut self.plain[..TEXT_BLOCK];
                 let len = match compression {
@@ -108,15 +110,29 @@ impl Decoder {
             }
             _ => return Err(malformed()),
         };
-        let len = len.filter(|&len| len == frame.plain_len()).ok_or_else(malformed)?;
+        let len = len.ok_or_else(malformed)?;
         let (mut rest, mut gather) = (&bytes[..len], std::mem::take(&mut self.texts));
         let sink = &mut |batch: Batch| sink(Decoded::Batch(batch));
-        for _ in 0..rows {
-            let (key, count) = texts::take_row(&mut rest, len).ok_or_else(malformed)?;
-            gather.push_text(bytes, key, count, sink)?;
-        }
-        gather.flush(bytes, sink)?;
+        let plain_len = if frame.header[16] == PREFIXED {
+            self.whole_keys.resize(TEXT_BLOCK + 2 * KEY_PADDING, 0);
+            let (keys, mut key) = (&mut self.whole_keys, Span::default());
+            for _ in 0..rows {
+                let count;
+                (key, count) =
+                    texts::take_prefixed_row(&mut rest, (bytes, len), keys, key).ok_or_else(malformed)?;
+                gather.push_text(keys, key, count, sink)?;
+            }
+            gather.flush(keys, sink)?;
+            key.end as usize
+        } else {
+            for _ in 0..rows {
+                let (key, count) = texts::take_row(&mut rest, len).ok_or_else(malformed)?;
+                gather.push_text(bytes, key, count, sink)?;
+            }
+            gather.flush(bytes, sink)?;
+            len
+        };
         self.texts = gather;
-        if rest.is_empty() { Ok(()) } else { Err(malformed()) }
+        if rest.is_empty() && plain_len == frame.plain_len() { Ok(()) } else { Err(malformed()) }
     }
 }

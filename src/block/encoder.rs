@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::texts::{self, ROW_OVERHEAD};
 use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, write_header};
 use crate::error::{Error, Result};
-use crate::key::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, TextRow};
+use crate::key::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, Span, TextRow};
 use crate::simd::prefetch;
 
 /// An encoded block. It comes in two parts, so that a payload that needs no change is not copied.
@@ -63,16 +63,63 @@ impl Encoder {
         rows: usize,
         compression: Compression,
     ) -> Result<Block<'a>> {
+        self.compressed_block(plain, (plain.len(), rows), (Content::Texts, compression))
+    }
+
+    /// Gives `sink` one block of `rows` that are mostly in order, and whose keys and
+    /// [`ROW_OVERHEAD`]s fit in three quarters of a [`TEXT_BLOCK`].
+    ///
+    /// Leaving out shared prefixes is several times as fast as LZ4, which is only added where that
+    /// saves too little.
+    pub fn sorted_texts(
+        &mut self,
+        bytes: &[u8],
+        rows: &[TextRow],
+        compression: Compression,
+        sink: &mut dyn FnMut(Block) -> Result<()>,
+    ) -> Result<()> {
+        let mut plain = std::mem::take(&mut self.text_rows);
+        plain.resize(TEXT_BLOCK + KEY_PADDING, 0);
+        let (mut len, mut keys_len, mut before) = (0, 0, Span::default());
+        for (index, row) in rows.iter().enumerate() {
+            // Sorted rows point all over their buffer.
+            if let Some(later) = rows.get(index + 8) {
+                prefetch(&bytes[later.key.start as usize]);
+                prefetch(&bytes[later.key.end as usize]);
+            }
+            len += texts::write_prefixed_row(&mut plain[len..], bytes, (before, row.key), row.count);
+            keys_len += row.key.len();
+            before = row.key;
+        }
+        let enough = compression == Compression::Lz4 && len <= keys_len / 5 * 2;
+        let tags = (Content::Prefixed, if enough { Compression::None } else { compression });
+        sink(self.compressed_block(&plain[..len], (keys_len, rows.len()), tags)?)?;
+        self.text_rows = plain;
+        Ok(())
+    }
+
+    /// A block of `plain`, compressed if that makes it shorter.
+    fn compressed_block<'a>(
+        &'a mut self,
+        plain: &'a [u8],
+        (plain_len, rows): (usize, usize),
+        (content, compression): (Content, Compression),
+    ) -> Result<Block<'a>> {
         if compression != Compression::None {
             let len = self.compress(plain, compression).map_err(Error::io("compress a block"))?;
             if len < plain.len() {
-                let block = &mut self.compressed[..HEADER + len];
-                write_header(block, &[], plain.len(), rows, (Content::Texts, compression));
+                write_header(
+                    &mut self.compressed[..HEADER + len],
+                    &[],
+                    plain_len,
+                    rows,
+                    (content, compression),
+                );
                 return Ok(Block { parts: [&self.compressed[..HEADER + len], &[]], rows });
             }
         }
-        self.start();
-        Ok(self.finish(plain, rows, Content::Texts))
+        write_header(self.start(), plain, plain_len, rows, (content, Compression::None));
+        Ok(Block { parts: [&self.head, plain], rows })
     }
 
     /// Gives `sink` any number of rows, in order, in as few blocks as hold them.
@@ -134,11 +181,6 @@ fn write_rows(plain: &mut [u8], bytes: &[u8], rows: &[TextRow]) -> (usize, usize
     for (written, row) in rows.iter().enumerate() {
         if len + ROW_OVERHEAD + row.key.len() > TEXT_BLOCK {
             return (len, written);
-        }
-        // Sorted rows point all over their buffer.
-        if let Some(later) = rows.get(written + 8) {
-            prefetch(&bytes[later.key.start as usize]);
-            prefetch(&bytes[later.key.end as usize]);
         }
         len += texts::write_row(&mut plain[len..], bytes, row.key, row.count);
     }

@@ -51,6 +51,9 @@ enum Content {
     Numbers = 2,
     /// Texts and their counts.
     Texts = 3,
+    /// Texts without what each shares with the one before. The header gives the length of all the
+    /// whole keys, in place of the payload's. Only temporary runs hold these.
+    Prefixed = 4,
 }
 
 /// How a block's payload is compressed. Numbers are bit-packed instead.
@@ -106,7 +109,7 @@ impl Frame {
         LittleEndian::read_u32(&self.header[4..]) as usize
     }
 
-    /// The payload's length once decompressed.
+    /// No less than the length of all its texts.
     pub fn plain_len(&self) -> usize {
         LittleEndian::read_u32(&self.header[8..]) as usize
     }

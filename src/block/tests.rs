@@ -66,6 +66,19 @@ fn texts_of_every_length_come_back_under_every_compression() {
 }
 
 #[test]
+fn texts_come_back_whatever_prefixes_they_share() {
+    let bytes = [&b"ab".repeat(60)[..], b"c", &[0; KEY_PADDING]].concat();
+    let span = |i: u32| Span { start: i % 3, end: i % 3 + i * i % 120 };
+    let rows: Vec<_> = (0..400).map(|i| TextRow { key: span(i), count: COUNTS[i as usize % 5] }).collect();
+    let expected: Vec<_> =
+        rows.iter().map(|row| (OwnedKey::Text(row.key.of(&bytes).to_vec()), row.count)).collect();
+    for compression in [Compression::None, Compression::Lz4, Compression::Zstd] {
+        let check = &mut |block: Block| read(&block.parts.concat()).map(|found| assert_eq!(found, expected));
+        Encoder::default().sorted_texts(&bytes, &rows, compression, check).unwrap();
+    }
+}
+
+#[test]
 fn every_flipped_bit_and_every_cut_is_damage() {
     let block = encoded(Rows::Numbers(&numbers(140, 9)), Compression::None);
     for bit in 0..block.len() * 8 {

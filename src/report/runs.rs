@@ -121,9 +121,11 @@ impl Runs {
             self.longest_key.fetch_max(key.len(), Relaxed);
         }
         encoder.rows(piece.slice(last..last + 1), (self.compression)(), &mut write)?;
-        match last {
-            0 => write(encoder.numbers(&[])),
-            _ => encoder.rows(piece.slice(0..last), (self.compression)(), &mut write),
+        match piece.slice(0..last) {
+            Rows::Numbers(rows) => write(encoder.numbers(rows)),
+            Rows::Texts { bytes, rows } => {
+                encoder.sorted_texts(bytes, rows, (self.compression)(), &mut write)
+            }
         }
     }
 }

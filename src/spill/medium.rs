@@ -14,6 +14,10 @@ use crate::sync::lock;
 /// Extents never cross a multiple of this, and so no read or write does.
 pub(super) const STRIPE: usize = 2 * MIB;
 
+/// A disk is roomy while it has this many times the temporary files free. Printed rows can take ten
+/// times what their blocks did.
+const ROOMY: u64 = 16;
+
 /// Somewhere to keep bytes. Only what has been written is read.
 pub(crate) trait Medium: Send + Sync {
     /// Readies the bytes in `range`, which is past all that were readied before or was released.
@@ -130,6 +134,12 @@ impl Medium for TempFiles {
     }
 
     fn release(&self, range: Range<u64>) {
+        // A hole costs more to punch than its bytes did to write, and the space is reused anyway. So
+        // it only goes back to a disk on which others, such as the output, may come to want it.
+        let held = self.stripes.load(Relaxed) * STRIPE as u64;
+        if machine::disk_space(&self.dir).is_ok_and(|free| free / ROOMY > held) {
+            return;
+        }
         #[cfg(target_os = "linux")]
         if let Ok((file, offset)) = self.file(range.start) {
             use rustix::fs::{FallocateFlags as Flags, fallocate};
