@@ -8,7 +8,7 @@ use super::lines::{ends_visibly, is_blank};
 use super::pattern::Matches;
 use super::split::{Narrow, SPACES, Separators, Split, within_line};
 use super::stage::Stage;
-use super::text::{Folded, Verbatim, trim};
+use super::text::{Folded, Verbatim, is_trimmed, trim};
 use super::words::{self, Words};
 use crate::plan::{Kind, Layout};
 
@@ -65,7 +65,7 @@ impl Extractor {
         let trimmed = |next: Box<dyn Stage>| -> Box<dyn Stage> {
             let keeps_empty = spec.split.is_none() && spec.kind != Kind::Tokens;
             match spec.trim {
-                true => Box::new(Narrow::new(next, move |bytes, piece, _| {
+                true => Box::new(Narrow::new(next, is_trimmed, move |bytes, piece, _| {
                     Some(trim(bytes, piece)).filter(|piece| keeps_empty || piece.len() > 0)
                 })),
                 false => next,
@@ -105,10 +105,7 @@ impl Extractor {
             self.spec.kind != Kind::Text || (lines.drops_blanks && chars.contains([' ', '\t']));
         let has_line_ends = feed == Feed::Chunks && lines.drops_blanks;
         if drops_blanks || has_line_ends {
-            next = Box::new(Narrow::new(next, move |bytes, piece, out| {
-                if ends_visibly(bytes, piece) {
-                    return Some(piece);
-                }
+            next = Box::new(Narrow::new(next, ends_visibly, move |bytes, piece, out| {
                 let piece =
                     if has_line_ends { within_line(lines, bytes, piece, out.mid_record)? } else { piece };
                 (!(drops_blanks && is_blank(piece.of(bytes)))).then_some(piece)

@@ -100,11 +100,11 @@ impl Ints {
         Pieces { bytes, spans, weights }: Pieces,
         out: &mut Output,
     ) -> Result<()> {
-        self.numbers.read_quickly(
-            spans,
-            #[inline(always)]
-            |piece| parse_quickly(simd, bytes, piece),
-        );
+        // The quick parser never gives the least integer, whose magnitude does not fit.
+        for (value, &piece) in self.numbers.values_for(spans).iter_mut().zip(spans) {
+            *value = parse_quickly(simd, bytes, piece).unwrap_or(i64::MIN);
+        }
+        self.numbers.mark_unread(|value| value == i64::MIN);
         self.numbers.finish(
             weights,
             out,

@@ -10,7 +10,7 @@
 use fearless_simd::prelude::*;
 
 use super::fields::{Cutter, MISSING, cut_by};
-use super::scan::{blanks, equal, find, load, low_bits};
+use super::scan::{BLOCK, blanks, equal, find, load, low_bits};
 use super::selection::Field;
 use super::stage::span;
 use crate::key::Span;
@@ -228,8 +228,8 @@ impl<'a, S: Simd> Entry<'a, S> {
         })
     }
 
-    /// As [`read`](Self::read), with three searches, for a record as servers write it: with single
-    /// spaces, and no escape at the end of the request.
+    /// As [`read`](Self::read), for a record as servers write it: with single spaces, and no escape
+    /// at the end of the request. Its searches do not wait for each other.
     #[inline(always)]
     fn read_usual(cursor: Cursor<'a, S>) -> Option<Self> {
         let Cursor { simd, bytes, at: start, end } = cursor;
@@ -247,12 +247,19 @@ impl<'a, S: Simd> Entry<'a, S> {
         if first_mark | (spaces & spaces >> 1) != 0 || spaces.count_ones() != 3 || bracket != user_end + 1 {
             return None;
         }
-        let time = start + bracket + 1;
-        let time_end = cursor.find_byte(time, end, b']');
-        if bytes[time - 1] != b'[' || bytes[time_end..].first_chunk() != Some(b"] \"") {
+        let (time, next) = (start + bracket + 1, load(simd, bytes, start + BLOCK));
+        let closers = u128::from(equal(head, b']')) | u128::from(equal(next, b']')) << BLOCK;
+        let quotes = u128::from(equal(head, b'"')) | u128::from(equal(next, b'"')) << BLOCK;
+        let (time_end, opening) =
+            (start + closers.trailing_zeros() as usize, start + quotes.trailing_zeros() as usize);
+        let is_in_order = quotes != 0 && time <= time_end && time_end + 2 == opening && opening < end;
+        if !is_in_order || bytes[time - 1] != b'[' || bytes[time_end + 1] != b' ' {
             return None;
         }
-        let request_end = cursor.find_byte(time_end + 3, end, b'"');
+        let request_end = match quotes & (quotes - 1) {
+            0 => cursor.find_byte(opening + 1, end, b'"'),
+            rest => start + rest.trailing_zeros() as usize,
+        };
         let &[before, _, b' ', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b' ', size, ..] =
             bytes.get(request_end - 1..end)?
         else {
@@ -302,7 +309,11 @@ impl<'a, S: Simd> Entry<'a, S> {
         match part {
             Part::Method => Some(span(start, url_start - 1)),
             Part::Url => Some(span(url_start, url_end)),
-            Part::Path => Some(span(url_start, self.rest.find_byte(url_start, url_end, b'?'))),
+            // Searching from the method need not wait for the search above.
+            Part::Path => match self.rest.find_byte(start, url_end, b'?') {
+                query if query >= url_start => Some(span(url_start, query)),
+                _ => Some(span(url_start, self.rest.find_byte(url_start, url_end, b'?'))),
+            },
             _ => protocol_len.map(|len| span(end - len, end)),
         }
     }

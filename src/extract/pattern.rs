@@ -33,12 +33,16 @@ pub(super) struct Pattern {
     cache_capacity: usize,
     /// A search of many records at once finds just what a search of each would.
     searches_across: bool,
+    /// The bytes of a match before and after its key, if they are the same in every match. That
+    /// spares the slow search for groups.
+    margins: Option<(usize, usize)>,
 }
 
 impl Pattern {
     /// Finds matches and their groups.
     pub fn with_groups(option: &str, pattern: &str) -> Result<Self> {
-        Pattern::compile(option, &parse(option, pattern)?, WhichCaptures::All)
+        let hir = parse(option, pattern)?;
+        Ok(Pattern { margins: margins(&hir), ..Pattern::compile(option, &hir, WhichCaptures::All)? })
     }
 
     /// Tells whether a text matches from its start to its end.
@@ -75,7 +79,7 @@ impl Pattern {
                     None => format!("{option}: {error}"),
                 })
             })?;
-            Ok(Pattern { regex, cache_capacity, searches_across: false })
+            Ok(Pattern { regex, cache_capacity, searches_across: false, margins: None })
         };
         // With a cache that is small beside the expression, searches fall back to a far slower engine.
         let pattern: Pattern = build(MIN_CACHE)?;
@@ -99,6 +103,22 @@ impl Pattern {
 
     pub fn matcher(&self) -> Matcher<'_> {
         Matcher { pattern: self, cache: self.regex.create_cache() }
+    }
+}
+
+/// The fixed lengths before and after the only group, or none at all if there is no group.
+fn margins(hir: &Hir) -> Option<(usize, usize)> {
+    let fixed_len = |parts: &[Hir]| -> Option<usize> {
+        let properties = parts.iter().map(Hir::properties);
+        properties.map(|part| part.minimum_len().filter(|&len| part.maximum_len() == Some(len))).sum()
+    };
+    match (hir.properties().explicit_captures_len(), hir.kind()) {
+        (0, _) | (1, HirKind::Capture(_)) => Some((0, 0)),
+        (1, HirKind::Concat(parts)) => {
+            let group = parts.iter().position(|part| matches!(part.kind(), HirKind::Capture(_)))?;
+            fixed_len(&parts[..group]).zip(fixed_len(&parts[group + 1..]))
+        }
+        _ => None,
     }
 }
 
@@ -208,11 +228,13 @@ impl<'e> Matches<'e> {
 
 impl Stage for Matches<'_> {
     fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()> {
-        let regex = &self.matcher.pattern.regex;
-        let group_count = regex.captures_len();
+        let Pattern { regex, margins, .. } = self.matcher.pattern;
         for (row, piece) in pieces.spans.iter().enumerate() {
             let mut searcher = Searcher::new(Input::new(piece.of(pieces.bytes)));
             while let Some(found) = searcher.advance(|input| {
+                if margins.is_some() {
+                    return Ok(regex.search_with(&mut self.matcher.cache, input));
+                }
                 regex.search_captures_with(&mut self.matcher.cache, input, &mut self.groups);
                 Ok(self.groups.get_match())
             }) {
@@ -220,14 +242,18 @@ impl Stage for Matches<'_> {
                     continue;
                 }
                 let base = piece.start as usize;
-                self.spans.extend((usize::from(group_count > 1)..group_count).map(|group| {
-                    // A group that took no part in the match is empty.
-                    let range = self
-                        .groups
-                        .get_group(group)
-                        .map_or(found.start()..found.start(), |group| group.range());
-                    span(base + range.start, base + range.end)
-                }));
+                if let Some((before, after)) = margins {
+                    self.spans.push(span(base + found.start() + before, base + found.end() - after));
+                } else {
+                    self.spans.extend((1..regex.captures_len()).map(|group| {
+                        // A group that took no part in the match is empty.
+                        let range = self
+                            .groups
+                            .get_group(group)
+                            .map_or(found.start()..found.start(), |group| group.range());
+                        span(base + range.start, base + range.end)
+                    }));
+                }
                 self.weights.extend(pieces.weight(row));
                 if self.spans.len() >= MAX_BATCH {
                     self.flush(pieces.bytes, out)?;

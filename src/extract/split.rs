@@ -114,38 +114,54 @@ impl Stage for Split<'_> {
     }
 }
 
-/// Changes the bounds of each piece, or drops it.
-pub(super) struct Narrow<'e, F> {
+/// Changes the bounds of each piece, or drops it, unless a quick test shows that it stays.
+pub(super) struct Narrow<'e, T, F> {
+    stays: T,
     narrow: F,
     spans: Vec<Span>,
     weights: Vec<u64>,
     next: Box<dyn Stage + 'e>,
 }
 
-impl<'e, F: Fn(&[u8], Span, &Output) -> Option<Span> + Send> Narrow<'e, F> {
-    pub fn new(next: Box<dyn Stage + 'e>, narrow: F) -> Self {
-        Narrow { narrow, spans: Vec::new(), weights: Vec::new(), next }
+impl<'e, T, F: Fn(&[u8], Span, &Output) -> Option<Span>> Narrow<'e, T, F> {
+    pub fn new(next: Box<dyn Stage + 'e>, stays: T, narrow: F) -> Self {
+        Narrow { stays, narrow, spans: Vec::new(), weights: Vec::new(), next }
     }
 }
 
-impl<F: Fn(&[u8], Span, &Output) -> Option<Span> + Send> Stage for Narrow<'_, F> {
+impl<T, F> Stage for Narrow<'_, T, F>
+where
+    T: Fn(&[u8], Span) -> bool + Send,
+    F: Fn(&[u8], Span, &Output) -> Option<Span> + Send,
+{
     fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()> {
-        if pieces.spans.iter().all(|&piece| (self.narrow)(pieces.bytes, piece, out) == Some(piece)) {
+        let bytes = pieces.bytes;
+        let Some(first) = pieces.spans.iter().position(|&piece| !(self.stays)(bytes, piece)) else {
             return self.next.take(pieces, out);
-        }
-        self.spans.resize(pieces.spans.len(), Span::default());
-        self.weights.clear();
-        let (spans, mut kept) = (&mut self.spans[..], 0);
-        for (row, &piece) in pieces.spans.iter().enumerate() {
-            if let Some(piece) = (self.narrow)(pieces.bytes, piece, out) {
+        };
+        pieces.spans.clone_into(&mut self.spans);
+        pieces.weights.unwrap_or_default().clone_into(&mut self.weights);
+        let (spans, weights, mut kept) = (&mut self.spans[..], &mut self.weights[..], first);
+        for row in first..spans.len() {
+            let piece = spans[row];
+            if let Some(piece) =
+                if (self.stays)(bytes, piece) { Some(piece) } else { (self.narrow)(bytes, piece, out) }
+            {
                 spans[kept] = piece;
-                kept += 1;
-                if let Some(weight) = pieces.weight(row) {
-                    self.weights.push(weight);
+                if let Some(&weight) = weights.get(row) {
+                    weights[kept] = weight;
                 }
+                kept += 1;
             }
         }
-        self.next.take(Pieces::new(pieces.bytes, &spans[..kept], &self.weights), out)
+        self.next.take(
+            Pieces {
+                bytes,
+                spans: &spans[..kept],
+                weights: weights.get(..kept).filter(|_| pieces.weights.is_some()),
+            },
+            out,
+        )
     }
 }
 

@@ -153,18 +153,19 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
-    #[inline(always)]
-    pub fn read_quickly(&mut self, spans: &[Span], parse: impl Fn(Span) -> Option<i64>) {
-        self.values.resize(spans.len(), 0);
+    /// Starts a batch, with a value for each of `spans`.
+    pub fn values_for(&mut self, spans: &[Span]) -> &mut [i64] {
         self.unread.clear();
-        for (row, (value, &span)) in self.values.iter_mut().zip(spans).enumerate() {
-            match parse(span) {
-                Some(number) => *value = number,
-                None => {
-                    std::hint::cold_path();
-                    self.unread.push(row as u32);
-                }
-            }
+        self.values.resize(spans.len(), 0);
+        &mut self.values
+    }
+
+    /// Marks the rows whose value stands for none.
+    #[inline(always)]
+    pub fn mark_unread(&mut self, is_none: impl Fn(i64) -> bool) {
+        if self.values.iter().fold(false, |any, &value| any | is_none(value)) {
+            self.unread
+                .extend((0..).zip(&self.values).filter(|&(_, &value)| is_none(value)).map(|(row, _)| row));
         }
     }
 

@@ -113,13 +113,18 @@ pub(super) fn push_char(c: char, out: &mut Vec<u8>) {
     out.truncate(len);
 }
 
+/// Whether a piece plainly has no white space around it.
+#[inline(always)]
+pub(super) fn is_trimmed(bytes: &[u8], piece: Span) -> bool {
+    piece.len() > 0
+        && bytes[piece.start as usize].is_ascii_graphic()
+        && bytes[piece.end as usize - 1].is_ascii_graphic()
+}
+
 /// A piece without the Unicode white space around it.
 #[inline(always)]
 pub(super) fn trim(bytes: &[u8], piece: Span) -> Span {
-    match piece.of(bytes) {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => piece,
-        _ => trim_spaces(bytes, piece),
-    }
+    if is_trimmed(bytes, piece) { piece } else { trim_spaces(bytes, piece) }
 }
 
 fn trim_spaces(bytes: &[u8], mut piece: Span) -> Span {

@@ -29,11 +29,10 @@ impl Ips {
 impl Stage for Ips {
     fn take(&mut self, pieces: Pieces, out: &mut Output) -> Result<()> {
         let Pieces { bytes, spans, weights } = pieces;
-        dispatch!(self.level, simd => self.v4.read_quickly(
-            spans,
-            #[inline(always)]
-            |piece| parse::v4_quickly(simd, bytes, piece).map(|(bits, _)| bits.into()),
-        ));
+        dispatch!(self.level, simd => {
+            parse::v4_each(simd, bytes, spans, self.v4.values_for(spans));
+            self.v4.mark_unread(|value| value >> 32 != 0);
+        });
         dispatch!(self.level, simd => self.v4.finish(weights, out, #[inline(always)] |row, out| {
             let piece = spans[row];
             match leading(simd, bytes, piece) {

@@ -5,9 +5,9 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{i16x8, u8x16, u16x8, u64x2};
+use fearless_simd::{i16x8, i16x32, i64x4, u8x16, u8x32, u8x64, u16x32};
 
-use crate::extract::scan::{between, equal, load, low_bits};
+use crate::extract::scan::{BLOCK, between, equal, load, low_bits};
 use crate::extract::stage::span;
 use crate::key::Span;
 
@@ -69,12 +69,14 @@ pub(super) const fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-/// Reads an IPv4 address with one shuffle. It declines whatever takes more than one byte of context.
+/// The digits of an IPv4 address, in the lanes that [`octets`] reads, and the index after it.
+/// It declines whatever takes more than one byte of context.
 #[inline(always)]
-pub(super) fn v4_quickly<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(u32, usize)> {
+fn v4_digits<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(u8x16<S>, usize)> {
+    const ALL_BUT_LAST: [u8; 16] = (u128::MAX >> 8).to_le_bytes();
     let start = piece.start as usize;
-    let text: &[u8; 16] = bytes[start..start + 16].first_chunk()?;
-    let block = u8x16::load_array_ref(simd, text);
+    let text = &bytes[start..start + 16];
+    let block = u8x16::from_slice(simd, text);
     let digits = block - b'0';
     let others = digits.simd_gt(9).to_bitmask() as u32;
     let dots = block.simd_eq(b'.').to_bitmask() as u32;
@@ -85,15 +87,47 @@ pub(super) fn v4_quickly<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<
     if shape.stops != stops || len > piece.len() || !CLOSES[usize::from(text[len])] {
         return None;
     }
+    Some(((digits & u8x16::load_array(simd, ALL_BUT_LAST)).swizzle_dyn(shape.shuffle), start + len))
+}
 
-    const ALL_BUT_LAST: [u8; 16] = (u128::MAX >> 8).to_le_bytes();
-    const GATHER: [u8; 16] = [12, 8, 4, 0, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0];
-    let lanes = (digits & u8x16::load_array(simd, ALL_BUT_LAST)).swizzle_dyn(shape.shuffle);
-    let pairs = (lanes.bitcast::<u16x8<S>>() * (10 << 8 | 1)) >> 8;
-    let octets = pairs.bitcast::<i16x8<S>>().pairwise_dot_product([1, 100, 1, 100, 1, 100, 1, 100]);
-    // The octets' high bytes land above the address, so one over 255 makes the word too large.
-    let word = octets.to_bytes().swizzle_dyn(GATHER).bitcast::<u64x2<S>>()[0];
-    Some((u32::try_from(word).ok()?, start + len))
+/// The values of four addresses, from their digits. The octets' high bytes land above the
+/// address, so an octet over 255 gives a value that does not fit 32 bits.
+#[inline(always)]
+fn octets<S: Simd>(simd: S, digits: u8x64<S>) -> [i64; 4] {
+    const GATHER: [u8; 16] = [6, 4, 2, 0, 1, 3, 5, 7, 14, 12, 10, 8, 9, 11, 13, 15];
+    let pairs = (digits.bitcast::<u16x32<S>>() * (10 << 8 | 1)) >> 8;
+    let weights = i16x32::block_splat(i16x8::load_array(simd, [1, 100, 1, 100, 1, 100, 1, 100]));
+    let (front, back) = pairs.cast_signed().pairwise_dot_product(weights).split();
+    let gather = u8x32::block_splat(u8x16::load_array(simd, GATHER));
+    front
+        .saturating_narrow(back)
+        .to_bytes()
+        .swizzle_dyn_within_blocks(gather)
+        .bitcast::<i64x4<S>>()
+        .to_array()
+}
+
+/// Reads the IPv4 address that each of `pieces` starts with, into `values`. Where it declines, the
+/// value does not fit 32 bits.
+///
+/// Two short loops are quicker than one long one, whose steps would wait for each other.
+#[inline(always)]
+pub(super) fn v4_each<S: Simd>(simd: S, bytes: &[u8], pieces: &[Span], values: &mut [i64]) {
+    const GROUP: usize = 64;
+    const DECLINED: [u8; 16] = [9; 16];
+    let (mut digits, mut read) = ([DECLINED; GROUP], [[0; 4]; GROUP / 4]);
+    for (pieces, values) in pieces.chunks(GROUP).zip(values.chunks_mut(GROUP)) {
+        for (digits, &piece) in digits.iter_mut().zip(pieces) {
+            match v4_digits(simd, bytes, piece) {
+                Some((found, _)) => found.store_array(digits),
+                None => *digits = DECLINED,
+            }
+        }
+        for (read, four) in read.iter_mut().zip(digits.as_flattened().as_chunks::<BLOCK>().0) {
+            *read = octets(simd, load(simd, four, 0));
+        }
+        values.copy_from_slice(&read.as_flattened()[..values.len()]);
+    }
 }
 
 /// Reads four dotted octets, whatever follows them. Leading zeros are decimal.
@@ -120,9 +154,8 @@ fn v6<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(IpAddr, usize)> {
     let (start, valid) = (piece.start as usize, low_bits(piece.len()));
     let block = load(simd, bytes, start);
     let is_letter = between(block | 0x20, b'a', b'f');
-    let hex = (is_letter | between(block, b'0', b'9')).to_bitmask() & valid;
-    let colons = equal(block, b':') & valid;
-    let nibbles = ((block + (is_letter.to_vector().cast_unsigned() & 9)) & 15).to_array();
+    let is_hex = is_letter | between(block, b'0', b'9');
+    let (hex, colons) = (is_hex.to_bitmask() & valid, equal(block, b':') & valid);
 
     // The run of digits and colons, less a last colon that is only punctuation.
     let mut len = (hex | colons).trailing_ones() as usize;
@@ -132,36 +165,36 @@ fn v6<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(IpAddr, usize)> {
     }
     len -= (colons >> (len - 1) & !gaps >> (len - 2) & 1) as usize;
     let hex = hex & low_bits(len);
-    let (mut starts, mut ends) = (hex & !(hex << 1), !hex & hex << 1);
-    let mut count = starts.count_ones();
-    let before_gap = (starts & gaps.wrapping_sub(1)).count_ones();
-
-    let last = starts.checked_ilog2().filter(|_| bytes[start + len] == b'.' && ends >> len != 0);
-    let tail =
-        last.and_then(|last| Some((last, v4(bytes, span(start + last as usize, piece.end as usize))?)));
-    if let Some((last, _)) = tail {
-        starts ^= 1 << last;
+    let mut ends = hex & !(hex >> 1);
+    let before_gap = (ends & gaps.wrapping_sub(1)).count_ones() as usize;
+    let (mut octets, mut room) = ([0; 16], 8);
+    if bytes[start + len] == b'.'
+        && let Some(last) = (hex & !(hex << 1)).checked_ilog2().filter(|_| hex >> (len - 1) != 0)
+        && let Some((tail, end)) = v4(bytes, span(start + last as usize, piece.end as usize))
+    {
+        octets[12..].copy_from_slice(&tail.octets());
+        (ends, room, len) = (ends & low_bits(last as usize), 6, end - start);
     }
-    let mut bits = 0u128;
-    while starts != 0 {
-        let at = starts.trailing_zeros() as usize;
-        let unused = 4usize.checked_sub(ends.trailing_zeros() as usize - at)?;
-        let spread = u32::from_be_bytes(*nibbles[at..].first_chunk()?) >> (8 * unused);
-        let pairs = (spread | spread >> 4) & 0x00ff_00ff;
-        bits = bits << 16 | u128::from((pairs | pairs >> 8) as u16);
-        (starts, ends) = (starts & (starts - 1), ends & (ends - 1));
-    }
-    if let Some((_, (tail, end))) = tail {
-        (bits, count, len) = (bits << 32 | u128::from(tail.to_bits()), count + 1, end - start);
-    }
-
-    if gaps != 0 && count < 8 {
-        let after_gap = bits & ((1 << (16 * (count - before_gap))) - 1);
-        bits = (bits ^ after_gap).unbounded_shl(16 * (8 - count)) | after_gap;
-    } else if gaps != 0 || count != 8 {
+    let left_out = usize::checked_sub(room, ends.count_ones() as usize)?;
+    let pairs = hex & hex >> 1;
+    if (left_out == 0) != (gaps == 0) || pairs & pairs >> 2 & hex >> 4 != 0 {
         return None;
     }
-    Some((Ipv6Addr::from_bits(bits).to_canonical(), start + len))
+
+    // For a group that ends at each position: the value of its last two digits, and of the others.
+    let is_hex = is_hex.to_vector().cast_unsigned();
+    let nibbles = (block + (is_letter.to_vector().cast_unsigned() & 9)) & 15 & is_hex;
+    let low = nibbles | nibbles.shift_elements_right::<1>(0) << 4;
+    let high = low.shift_elements_right::<2>(0)
+        & (is_hex & is_hex.shift_elements_right::<1>(0)).shift_elements_right::<1>(0);
+    let (low, high, groups) = (low.to_array(), high.to_array(), octets.as_chunks_mut::<2>().0);
+    let mut group = 0;
+    while ends != 0 {
+        let at = ends.trailing_zeros() as usize;
+        groups[(group + if group < before_gap { 0 } else { left_out }) % 8] = [high[at], low[at]];
+        (ends, group) = (ends & (ends - 1), group + 1);
+    }
+    Some((Ipv6Addr::from(octets).to_canonical(), start + len))
 }
 
 /// Whether an address that ends at `end` is not the start of a host name, number or word.
@@ -189,7 +222,8 @@ pub(in crate::extract) fn leading<S: Simd>(simd: S, bytes: &[u8], mut piece: Spa
 /// Reads an address that is not the start of a host name, number or word.
 #[inline(always)]
 pub(super) fn whole<S: Simd>(simd: S, bytes: &[u8], piece: Span, allows_v6: bool) -> Option<(IpAddr, usize)> {
-    if let Some((bits, end)) = v4_quickly(simd, bytes, piece) {
+    if let Some((digits, end)) = v4_digits(simd, bytes, piece) {
+        let bits = u32::try_from(octets(simd, u8x64::block_splat(digits))[0]).ok()?;
         return Some((Ipv4Addr::from_bits(bits).into(), end));
     }
     let (address, end) = match if allows_v6 { v6(simd, bytes, piece) } else { None } {
