@@ -6,7 +6,7 @@ use super::ints::{self, IntStream, Ints};
 use super::ips::{FindIps, Ips};
 use super::lines::{ends_visibly, is_blank};
 use super::pattern::Matches;
-use super::split::{Narrow, SPACES, Separators, Split, within_line};
+use super::split::{Narrow, SPACES, Separators, Split, is_blank_line};
 use super::stage::Stage;
 use super::text::{Folded, Verbatim, is_trimmed, trim};
 use super::words::{self, Words};
@@ -36,7 +36,7 @@ impl Extractor {
         let with_terminator =
             |chars: &str| Separators::new(chars.chars().chain([self.lines.terminator.into()]));
         match (&self.spec.split, self.spec.kind) {
-            (Some(chars), _) => Some(with_terminator(chars)),
+            (Some(chars), _) => Some(self.split_separators(chars)),
             (None, Kind::Tokens | Kind::FindIps) => Some(with_terminator(SPACES)),
             (None, Kind::Ints) => Some(ints::separators(self.lines.terminator)),
             (None, Kind::Words(rules)) => Some(words::separators(rules)),
@@ -106,12 +106,22 @@ impl Extractor {
         let has_line_ends = feed == Feed::Chunks && lines.drops_blanks;
         if drops_blanks || has_line_ends {
             next = Box::new(Narrow::new(next, ends_visibly, move |bytes, piece, out| {
-                let piece =
-                    if has_line_ends { within_line(lines, bytes, piece, out.mid_record)? } else { piece };
-                (!(drops_blanks && is_blank(piece.of(bytes)))).then_some(piece)
+                let is_dropped = if drops_blanks {
+                    is_blank(piece.of(bytes))
+                } else {
+                    is_blank_line(lines, bytes, piece, out.mid_record)
+                };
+                (!is_dropped).then_some(piece)
             }));
         }
-        let terminator = (feed == Feed::Chunks).then_some(char::from(lines.terminator));
-        Box::new(Split::new(self.level, Separators::new(chars.chars().chain(terminator)), next))
+        Box::new(Split::new(self.level, self.split_separators(chars), next))
+    }
+
+    /// The characters of `--split`, and where whole lines are split, whatever may end one.
+    fn split_separators(&self, chars: &str) -> Separators {
+        let is_whole_line = self.selection.key.is_empty() && self.pattern.is_none();
+        let line_ends =
+            [char::from(self.lines.terminator)].into_iter().chain(self.lines.drops_cr.then_some('\r'));
+        Separators::new(chars.chars().chain(line_ends.filter(|_| is_whole_line)))
     }
 }

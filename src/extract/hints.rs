@@ -86,7 +86,7 @@ pub(super) fn no_field(layout: Layout, name: &str, record: &[u8]) -> Reason {
     let by_format = || other_format(text).map(String::from);
     let is_numbered = name.trim().parse::<i64>().is_ok();
     let hint = match layout {
-        Layout::Log if !is_web_log(record) && !is_numbered => {
+        Layout::Log if !is_web_log(&record[..record.len().min(64 * KIB)]) && !is_numbered => {
             let hint =
                 by_format().unwrap_or("in other logs, select fields by number, as in --log -f 5".into());
             return (format!("not in the common or combined log format: {}", excerpt(record)), Some(hint));

@@ -27,6 +27,7 @@ struct Found {
 
 pub(super) struct Parser {
     paths: Vec<Vec<u8>>,
+    longest_path: usize,
     /// By a name's first byte, a bit for each path in which a name may start so.
     by_initial: Box<[u64; 256]>,
     found: Vec<Option<Found>>,
@@ -56,7 +57,8 @@ impl Parser {
                 by_initial[usize::from(*part.first().unwrap_or(&b'.'))] |= 1 << slot;
             }
         }
-        Parser { found: vec![None; paths.len()], paths, by_initial }
+        let longest_path = paths.iter().map(Vec::len).max().unwrap_or_default();
+        Parser { longest_path, found: vec![None; paths.len()], paths, by_initial }
     }
 
     /// Adds `records`, which have passed the filters, to `rows`.
@@ -110,7 +112,8 @@ impl Parser {
             candidates &= self.by_initial[usize::from(initial)];
         }
         let (mut here, mut below) = (Trail { slots: 0, ..trail }, Trail { slots: 0, ..trail });
-        if candidates == 0 {
+        // An escape takes at most six bytes for one, so a longer name is no part of any path.
+        if candidates == 0 || raw.len() > 6 * self.longest_path {
             return (here, below);
         }
         let mut unescaped = Vec::new();

@@ -5,6 +5,7 @@ use fearless_simd::{Level, Simd, dispatch};
 use super::scan::{BLOCK, FLATTEN_ROOM, equal, flatten, flatten_sparse, load, low_bits};
 use super::stage::span;
 use crate::budget::KIB;
+use crate::input::Chunk;
 use crate::key::Span;
 use crate::plan::KeySpec;
 
@@ -30,13 +31,23 @@ impl LineRules {
     }
 }
 
+/// Gives line feeds to a source that has none but has carriage returns, which then end its lines.
+///
+/// `chunk` must end on a record boundary, so one without a line feed is the rest of its source.
+pub(super) fn mend_lone_crs(chunk: &mut Chunk) {
+    let len = chunk.text().len();
+    if chunk.start.offset == 0 && memchr::memchr(b'\n', chunk.text()).is_none() {
+        chunk.padded[..len].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    }
+}
+
 pub(super) fn is_blank(text: &[u8]) -> bool {
     text.iter().all(|byte| matches!(byte, b' ' | b'\t'))
 }
 
 pub(super) struct Lines {
     level: Level,
-    rules: LineRules,
+    pub rules: LineRules,
     /// The mean length of a line in the last batch, which picks the scanner for the next.
     line_len: usize,
     ends: Vec<u32>,

@@ -165,23 +165,15 @@ where
     }
 }
 
-/// Applies the rules for lines to a piece of a chunk that was split without being cut into lines.
+/// Whether a piece is a whole blank line, in a chunk that was split without being cut into lines.
 ///
-/// A terminator must follow the chunk's text.
-pub(super) fn within_line(rules: LineRules, bytes: &[u8], mut piece: Span, mid_record: bool) -> Option<Span> {
-    let last = bytes[piece.end as usize - 1];
-    let ends_line = match bytes[piece.end as usize..] {
-        [b'\r', b'\n', ..] if rules.drops_cr => true,
-        [next, ..] if next == rules.terminator => {
-            piece.end -= u32::from(rules.drops_cr && last == b'\r');
-            true
-        }
-        _ => false,
-    };
+/// Terminators must follow the chunk's text.
+pub(super) fn is_blank_line(rules: LineRules, bytes: &[u8], piece: Span, mid_record: bool) -> bool {
+    let after = &bytes[piece.end as usize..];
+    let ends_line = after[0] == rules.terminator || (rules.drops_cr && after.starts_with(b"\r\n"));
     let starts_line = match piece.start {
         0 => !mid_record,
         start => bytes[start as usize - 1] == rules.terminator,
     };
-    let is_blank_line = starts_line && ends_line && is_blank(piece.of(bytes));
-    (piece.len() > 0 && !is_blank_line).then_some(piece)
+    starts_line && ends_line && is_blank(piece.of(bytes))
 }

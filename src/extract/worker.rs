@@ -1,7 +1,7 @@
 //! One thread's extraction: a chunk in, batches of keys out.
 
 use super::chain::Feed;
-use super::lines::Lines;
+use super::lines::{Lines, mend_lone_crs};
 use super::records::{Grouper, HeldKeys, RecordSink};
 use super::rows::{Rows, Table};
 use super::skips::{Fault, Skips};
@@ -49,7 +49,7 @@ impl<'e> Worker<'e> {
 
     /// Gives all the keys of a chunk to `sink`, in no set order. The chunk must end on the
     /// extractor's [`boundary`](Extractor::boundary).
-    pub fn extract(&mut self, chunk: Chunk, sink: &mut BatchSink) -> Result<(), Fault> {
+    pub fn extract(&mut self, mut chunk: Chunk, sink: &mut BatchSink) -> Result<(), Fault> {
         let mut out = Output::new(Destination::Batches(sink), self.limits.max_key);
         if let Some(stream) = &mut self.stream {
             let len = chunk.text().len();
@@ -57,17 +57,17 @@ impl<'e> Worker<'e> {
             out.mid_record = chunk.mid_record;
             stream.take(Pieces::new(chunk.padded, &[span(0, len)], &[]), &mut out)?;
         } else {
-            self.by_record.get_or_insert_with(|| ByRecord::new(self.extractor)).run(&chunk, &mut out)?;
+            self.by_record.get_or_insert_with(|| ByRecord::new(self.extractor)).run(&mut chunk, &mut out)?;
         }
         out.notes.settle(&chunk, self.extractor.spec.strict, &mut self.skips)
     }
 
     /// Gives `sink` each record of a chunk that has a key, in order, with its keys. The chunk must
     /// end on the extractor's [`record_boundary`](Extractor::record_boundary). Weights are not read.
-    pub fn records(&mut self, chunk: Chunk, sink: &mut RecordSink) -> Result<(), Fault> {
+    pub fn records(&mut self, mut chunk: Chunk, sink: &mut RecordSink) -> Result<(), Fault> {
         let mut out =
             Output::new(Destination::Records(Grouper { held: &mut self.held, sink }), self.limits.max_key);
-        self.by_record.get_or_insert_with(|| ByRecord::new(self.extractor)).run(&chunk, &mut out)?;
+        self.by_record.get_or_insert_with(|| ByRecord::new(self.extractor)).run(&mut chunk, &mut out)?;
         out.notes.settle(&chunk, self.extractor.spec.strict, &mut self.skips)
     }
 
@@ -87,7 +87,13 @@ impl<'e> ByRecord<'e> {
         ByRecord { parser, table: Table::new(extractor, extractor.chain(Feed::Fields)) }
     }
 
-    fn run(&mut self, chunk: &Chunk, out: &mut Output) -> Result<(), Fault> {
+    fn run(&mut self, chunk: &mut Chunk, out: &mut Output) -> Result<(), Fault> {
+        if let Parser::Lines(lines) | Parser::Json(lines, _) = &self.parser
+            && lines.rules.drops_cr
+        {
+            mend_lone_crs(chunk);
+        }
+        let chunk = &*chunk;
         let (text, len, mut at) = (&*chunk.padded, chunk.text().len(), 0);
         let mut rows = Rows { text, table: &mut self.table, out };
         match &mut self.parser {

@@ -6,6 +6,7 @@ mod common;
 mod csv;
 mod generate;
 mod input;
+mod keys;
 mod output;
 mod reports;
 mod terminal;

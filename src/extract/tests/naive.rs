@@ -70,7 +70,12 @@ fn is_blank(text: &[u8]) -> bool {
 }
 
 fn records<'t>(spec: &KeySpec, text: &'t [u8]) -> Vec<&'t [u8]> {
-    let terminator = if spec.nul_terminated { 0 } else { b'\n' };
+    let only_splits = spec.split.is_some() && spec.fields.is_empty() && spec.vgrep.is_empty();
+    let terminator = match spec.nul_terminated {
+        true => 0,
+        false if spec.raw || only_splits || text.contains(&b'\n') => b'\n',
+        false => b'\r',
+    };
     let lines = text.split_inclusive(|&byte| byte == terminator);
     let lines = lines.map(|line| line.strip_suffix(&[terminator]).unwrap_or(line));
     let lines = lines
@@ -137,7 +142,9 @@ fn keys(spec: &KeySpec, row: &[&[u8]]) -> Vec<Option<OwnedKey>> {
     let mut pieces = row.to_vec();
     if let Some(separators) = &spec.split {
         let drops_blanks = spec.kind != Kind::Text || (!spec.raw && separators.contains([' ', '\t']));
-        pieces = cut(pieces, separators);
+        let cuts_at_cr =
+            spec.fields.is_empty() && spec.pattern.is_none() && !spec.raw && !spec.nul_terminated;
+        pieces = cut(pieces, &format!("{separators}{}", if cuts_at_cr { "\r" } else { "" }));
         pieces.retain(|piece| !(drops_blanks && is_blank(piece) || spec.trim && trim(piece).is_empty()));
     }
     let is_whole_line = spec.fields.is_empty() && spec.pattern.is_none() && spec.split.is_none();
