@@ -170,6 +170,6 @@ pub struct Budget {
     pub partitions: Option<u32>,
     /// Bytes that a thread reads at a time (`--chunk-size`).
     pub chunk_size: Option<usize>,
-    /// The longest key, in bytes; 1 MiB by default (`--max-key`).
+    /// The longest key, in bytes; by default 1 MiB, or as little as 64 KiB where memory is short (`--max-key`).
     pub max_key: Option<usize>,
 }

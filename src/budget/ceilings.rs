@@ -2,16 +2,24 @@
 
 use std::path::PathBuf;
 
+use rustix::process::{Resource, getrlimit};
+
 use super::{KIB, MIB, Size, machine};
 use crate::error::{Error, Result};
 use crate::plan::Budget;
 
 const LEAST_MEMORY: u64 = 16 * MIB as u64;
 const DEFAULT_MAX_KEY: usize = MIB;
+/// Where memory is short, the default gives way down to this.
+const LEAST_DEFAULT_MAX_KEY: usize = 64 * KIB;
 /// Tables keep a key's length in 31 bits, and a batch's spans are 32 bits wide.
 const MOST_MAX_KEY: usize = 512 * MIB;
 const MOST_PARTITIONS: u32 = 1 << 16;
 const MOST_THREADS: usize = 256;
+/// A job maps up to this many times the memory that it touches.
+const MAPPED_PER_TOUCHED: u64 = 3;
+/// A thread's stack, and what glibc maps while it makes the thread a heap of its own.
+const MAPPED_PER_THREAD: u64 = 130 * MIB as u64;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Ceilings {
@@ -21,6 +29,8 @@ pub(crate) struct Ceilings {
     pub partitions: Option<u32>,
     pub chunk_size: Option<usize>,
     pub max_key: usize,
+    /// How far [`Ceilings::narrowed`] may lower `max_key`.
+    pub least_max_key: usize,
 }
 
 /// The disk space that a job may use.
@@ -31,6 +41,10 @@ pub(crate) struct Disk {
     pub ceiling: u64,
     /// Free space to leave to others, however much they come to use. It is 0 under `--disk`.
     pub reserve: u64,
+    /// `--disk`, if it was given.
+    pub asked: Option<u64>,
+    /// What `ulimit -f` leaves of the ceiling.
+    pub file_limit: u64,
 }
 
 impl Ceilings {
@@ -50,14 +64,30 @@ impl Ceilings {
         }
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let memory = budget.memory.unwrap_or_else(|| (machine::available_memory() / 4).max(LEAST_MEMORY));
+        let mappable = machine::address_space();
+        let memory = memory.min(most_memory(mappable));
+        let most_threads = 1 + mappable.saturating_sub(2 * memory) / MAPPED_PER_THREAD;
         Ok(Ceilings {
-            memory: memory.min(isize::MAX as u64).min(1 << 42) as usize,
+            memory: memory as usize,
             disk: Disk::new(budget)?,
-            threads: budget.threads.unwrap_or_else(cores).min(MOST_THREADS),
+            threads: budget.threads.unwrap_or_else(cores).min(most_threads.min(MOST_THREADS as u64) as usize),
             partitions: budget.partitions,
             chunk_size: budget.chunk_size,
             max_key: budget.max_key.unwrap_or(DEFAULT_MAX_KEY),
+            least_max_key: budget.max_key.unwrap_or(LEAST_DEFAULT_MAX_KEY),
         })
+    }
+
+    /// These ceilings, with a default `max_key` halved until the job `fits` or it is at its least.
+    ///
+    /// Room for several of the longest key is set aside whatever the input, and most of a small
+    /// budget would otherwise go to keys that never come.
+    pub fn narrowed(&self, fits: impl Fn(&Ceilings) -> bool) -> Ceilings {
+        let mut ceilings = self.clone();
+        while ceilings.max_key / 2 >= self.least_max_key && !fits(&ceilings) {
+            ceilings.max_key /= 2;
+        }
+        ceilings
     }
 
     /// The longest record. It leaves a longest key some company, and grows with the memory.
@@ -71,9 +101,13 @@ impl Ceilings {
             let higher = std::iter::successors(Some(self.memory), |memory| memory.checked_add(memory / 16));
             let enough = higher.map(|memory| memory.next_multiple_of(MIB)).take(500);
             let mut enough = enough.filter(|&memory| plan(&Ceilings { memory, ..self.clone() }).is_some());
-            let remedy = enough
-                .next()
-                .map_or(String::new(), |memory| format!("; -m {} would do", Size(memory as u64)));
+            let remedy = match enough.next().map(|memory| memory as u64) {
+                Some(memory) if memory > most_memory(machine::address_space()) => {
+                    format!("; -m {} would do, under a ulimit of four times that", Size(memory))
+                }
+                Some(memory) => format!("; -m {} would do", Size(memory)),
+                None => String::new(),
+            };
             Error::Memory(format!(
                 "{} of memory is too little for {}{remedy}",
                 Size(self.memory as u64),
@@ -81,6 +115,11 @@ impl Ceilings {
             ))
         })
     }
+}
+
+/// The most memory that a job can use if it may map `mappable` bytes.
+fn most_memory(mappable: u64) -> u64 {
+    (mappable / MAPPED_PER_TOUCHED).clamp(LEAST_MEMORY, (isize::MAX as u64).min(1 << 42))
 }
 
 impl Disk {
@@ -99,12 +138,9 @@ impl Disk {
         };
         let (ceiling, reserve) =
             budget.disk.map_or((free - free / 10, free / 10), |disk| (disk.min(u64::MAX >> 8), 0));
-        // Past `ulimit -f`, a write would not fail but kill the process.
-        let file_limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
-        Ok(Disk {
-            dir,
-            ceiling: ceiling.min(file_limit.map_or(u64::MAX, |limit| limit.saturating_sub(2 * MIB as u64))),
-            reserve,
-        })
+        // Past `ulimit -f`, a write would not fail but kill the process. Files grow 2 MiB at a time.
+        let file_limit =
+            getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).saturating_sub(2 * MIB as u64);
+        Ok(Disk { dir, ceiling: ceiling.min(file_limit), reserve, asked: budget.disk, file_limit })
     }
 }

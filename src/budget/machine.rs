@@ -30,13 +30,18 @@ impl MemoryUse {
 
 /// The bytes of memory that the machine, every enclosing cgroup and `ulimit` all still leave.
 pub(crate) fn available_memory() -> u64 {
+    system::available_memory().min(address_space())
+}
+
+/// The bytes that `ulimit -v` and `ulimit -d` still let this process map, whether it touches them or not.
+pub(crate) fn address_space() -> u64 {
     let limits = [(Resource::As, "VmSize:"), (Resource::Data, "VmData:")];
     let ulimits = limits.into_iter().filter_map(|(resource, in_use)| {
         let limit = getrlimit(resource).current?;
         let used = read("/proc/self/status").and_then(|status| kibibytes(&status, in_use));
         Some(limit.saturating_sub(used.unwrap_or(0)))
     });
-    ulimits.fold(system::available_memory(), u64::min)
+    ulimits.fold(u64::MAX, u64::min)
 }
 
 /// `$TMPDIR`, or else the first system temporary directory that is writable and not in RAM.

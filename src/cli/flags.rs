@@ -349,6 +349,8 @@ pub struct BudgetArgs {
     chunk_size: Option<Size>,
 
     /// The longest key; a longer one fails the run [default: 1M]
+    ///
+    /// Where -m is too small for that, the default is lower, and 64K at the least.
     #[arg(long, value_name = "SIZE", hide_short_help = true)]
     max_key: Option<Size>,
 }

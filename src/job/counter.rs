@@ -64,11 +64,14 @@ impl<K: Countable + ?Sized> Counter<K> {
     /// An empty counter that `progress` watches and can cancel. Work in [`Phase::Read`] is keys.
     pub fn with_progress(budget: &Budget, progress: &Progress) -> Result<Self> {
         let key_type = KeyType::single(K::VALUES);
-        let ceilings = Ceilings::new(budget)?;
-        let max_key = if key_type.is_numeric() { size_of::<u128>() } else { ceilings.max_key };
-        let needs = Needs { per_thread: max_key + 4 * BATCH_TEXT, ..Needs::default() };
-        let shares =
-            ceilings.fit(|| "this counter".into(), |ceilings| Shares::new(ceilings, &key_type, needs))?;
+        let max_key =
+            |ceilings: &Ceilings| if key_type.is_numeric() { size_of::<u128>() } else { ceilings.max_key };
+        let plan = |ceilings: &Ceilings| {
+            let needs = Needs { per_thread: max_key(ceilings) + 4 * BATCH_TEXT, ..Needs::default() };
+            Shares::new(ceilings, &key_type, needs)
+        };
+        let ceilings = Ceilings::new(budget)?.narrowed(|ceilings| plan(ceilings).is_some());
+        let (shares, max_key) = (ceilings.fit(|| "this counter".into(), plan)?, max_key(&ceilings));
         let engine = Engine::new(&ceilings, shares, &key_type, None, progress);
         let intake =
             Intake::new(&engine, engine.partitions(Router::private(shares.partitions), 0..shares.partitions));
@@ -127,7 +130,7 @@ impl<K: Countable + ?Sized> Counter<K> {
             let mut results = Results::new(&engine, &report, render, out);
             results.count(
                 &Filled { partitions: &partitions, may_shed: false },
-                partitions.routed(),
+                partitions.rows(),
                 counted,
             )?;
             Ok(Summary { counted, passes: 1, ..results.finish()? })

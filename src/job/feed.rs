@@ -128,10 +128,10 @@ impl Feeder {
                 Some(merger) => merger,
                 none => none.insert(engine.counter(engine.shares.merging.unwrap_or(0), 0)?),
             };
-            let partition = partitions.take_back(index);
-            let (before, residue) =
-                (partition.rows, Residue::WHOLE.within(index, partitions.router.partitions()));
-            let after = merger.merge(partition, residue, &mut |batch| self.scatter.add(batch))?;
+            let residue = Residue::WHOLE.within(index, partitions.router.partitions());
+            let (before, after) = partitions.merge(index, |partition| {
+                merger.merge(partition, residue, &mut |batch| self.scatter.add(batch))
+            })?;
             let mut sweep = lock(sweep);
             sweep.finished += 1;
             sweep.rows_before += before;

@@ -15,18 +15,22 @@ use crate::table::Sieve;
 
 /// A partition that fits in no pass even after so many divisions holds a key that does not fit.
 const MOST_DIVISIONS: usize = 24;
+/// The sieves for so many pieces take the square of this in bytes.
+const MOST_PIECES: f64 = 128.0;
 
 /// The keys that a pass is for.
 struct Slice {
     partitions: Range<u32>,
     sieve: Sieve,
     divisions: usize,
+    /// The part of each partition that the divisions have left.
+    share: f64,
 }
 
 /// How a pass's partitions are to be taken.
 #[derive(Clone, Copy)]
 pub(crate) struct Round {
-    /// The rows that all the passes bring, as far as the first could tell.
+    /// The rows that all the passes bring: an estimate, but more than have come while more are due.
     pub all_rows: u64,
     /// Whether another pass can make up for partitions that are shed.
     pub may_shed: bool,
@@ -46,10 +50,11 @@ impl Scanner {
         let engine = &self.engine;
         let router = published.unwrap_or_else(|| Router::private(engine.shares.partitions));
         let may_shed = self.input.rereadable();
-        let mut slices = vec![Slice { partitions: 0..router.partitions(), sieve, divisions: 0 }];
-        let mut all_rows = None;
+        let mut slices = vec![Slice { partitions: 0..router.partitions(), sieve, divisions: 0, share: 1.0 }];
+        let (mut taken, mut expected) = (0, None);
         while let Some(slice) = slices.pop() {
             let Range { start, end } = slice.partitions;
+            let held = engine.space.used();
             let intake = Intake::new(engine, engine.partitions(router, start..end));
             let is_lost =
                 |partitions: &Partitions| partitions.kept().is_empty() || !may_shed && partitions.has_shed();
@@ -67,18 +72,38 @@ impl Scanner {
                 None => std::sync::Arc::clone(&intake.partitions),
             };
             if is_lost(&partitions) {
+                self.check_room(held, taken as f64 / expected.unwrap_or(0).max(taken + 1) as f64)?;
                 slices.extend(self.divide(slice)?);
                 continue;
             }
-            let all_rows = *all_rows.get_or_insert_with(|| partitions.routed());
+            let expected =
+                *expected.get_or_insert_with(|| (partitions.all_rows() as f64 / slice.share) as u64);
+            let so_far = taken + partitions.rows();
+            let is_last = slices.is_empty() && !partitions.has_shed();
+            let all_rows = if is_last { so_far } else { expected.max(so_far + 1) };
             if !take(&partitions, Round { all_rows, may_shed })? {
                 return Ok(());
             }
+            taken += partitions.rows();
             if partitions.has_shed() {
                 slices.push(Slice { partitions: partitions.kept().end..end, ..slice });
             }
         }
         Ok(())
+    }
+
+    /// Fails if the sorted runs of the part of the rows that is `done`, which take `held` bytes, leave
+    /// so little room that the passes would get ever shorter.
+    fn check_room(&self, held: u64, done: f64) -> Result<()> {
+        let space = &self.engine.space;
+        if held <= space.capacity() / 16 * 15 {
+            return Ok(());
+        }
+        Err(Error::Disk(format!(
+            "sorting the rows takes more than {}; {} would do, or --sort none or a small -k, which need none",
+            space.limit(),
+            space.remedy((held as f64 / done.max(1e-6) * 1.25) as u64),
+        )))
     }
 
     /// Smaller slices in place of one whose first partition did not fit, the last to be read first.
@@ -93,15 +118,13 @@ impl Scanner {
             )));
         };
         if slice.divisions == MOST_DIVISIONS {
-            let enough = space.disk_for(2 * space.capacity());
-            return Err(Error::Disk(format!(
-                "the keys do not fit in {}; try --disk {enough}",
-                space.limit()
-            )));
+            let (limit, remedy) = (space.limit(), space.remedy(2 * space.capacity()));
+            return Err(Error::Disk(format!("the keys do not fit in {limit}; try {remedy}")));
         }
         let Range { start, end } = slice.partitions;
-        let pieces = (all as f64 / read.max(1) as f64 * 1.2).ceil().clamp(2.0, 1024.0) as usize;
-        let piece = |sieve| Slice { partitions: start..start + 1, sieve, divisions: slice.divisions + 1 };
+        let pieces = (all as f64 / read.max(1) as f64 * 1.2).ceil().clamp(2.0, MOST_PIECES) as usize;
+        let (divisions, share) = (slice.divisions + 1, slice.share / pieces as f64);
+        let piece = |sieve| Slice { partitions: start..start + 1, sieve, divisions, share };
         let pieces: Vec<_> = slice.sieve.divide(pieces).map(piece).collect();
         let others = (start + 1 < end).then_some(Slice { partitions: start + 1..end, ..slice });
         Ok(others.into_iter().chain(pieces).collect())

@@ -177,10 +177,10 @@ impl<'a> Results<'a> {
         let needed = self.space_needed().max(space.capacity());
         Error::Disk(format!(
             "sorting the rows takes about {} of temporary space, which is more than {}; \
-             --disk {} would do, or --sort none or a small -k, which need none",
+             {} would do, or --sort none or a small -k, which need none",
             Size(needed),
             space.limit(),
-            space.disk_for(needed + needed / 4),
+            space.remedy(needed + needed / 4),
         ))
     }
 }

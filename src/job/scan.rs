@@ -71,6 +71,7 @@ impl Scanner {
             decoder @ MIB.. => format!("this job, whose input takes {} to decompress", Size(decoder as u64)),
             _ => "this job with its --max-key, -n, patterns, stop words and list of files".into(),
         };
+        let ceilings = &ceilings.narrowed(|ceilings| plan(ceilings).is_some());
         let (shares, reading, limits) = ceilings.fit(what, plan)?;
         Ok(Scanner {
             engine: Engine::new(ceilings, shares, extractor.key_type(), text_bytes, progress),

@@ -9,12 +9,16 @@ use crate::key::{KeyType, ValueType};
 use crate::partition::Lanes;
 use crate::report::MergeRoom;
 
-/// The pages of the program and its libraries, the main stack, and the allocator's own.
-const PROCESS: usize = 5 * MIB + 512 * KIB;
+/// The pages of the program and its libraries, the main stack, and the allocator's own. The kernel
+/// maps the neighbours of each page that is used, so the first came to between 6 and 9 MiB on
+/// x86-64 Linux, by how the binary had got into the page cache.
+const PROCESS: usize = 9 * MIB;
 /// A thread's stack, and its batches and other small buffers.
 const THREAD: usize = 384 * KIB;
 /// The least that a thread can work in, beside what is fixed.
-const LEAST_WORK: usize = MIB;
+const LEAST_WORK: usize = 512 * KIB;
+/// The long keys that a thread has freed and the allocator has kept.
+const FREED_KEYS: usize = 2;
 /// More than this makes no thread faster.
 const MOST_WORK: usize = 512 * MIB;
 /// Sorting gets slower with size, as it leaves the caches.
@@ -73,15 +77,24 @@ impl Shares {
         let least_lanes = given * Lanes::LEAST_PER_PARTITION;
         let least_thread = (fixed_one + 2 * least_lanes).max(fixed_two).max(fixed_three) + LEAST_WORK;
         let least_space = longest_key + 256 * KIB;
-        usable.checked_sub(least_thread + least_space)?;
+        let freed = FREED_KEYS * longest_key;
+        usable.checked_sub(least_thread + freed + least_space)?;
 
         let for_input =
             needs.input_bytes.map_or(usize::MAX, |bytes| 1 + (bytes / (128 * KIB) as u64) as usize);
-        let threads = (usable / (least_thread + least_thread / 2)).clamp(1, ceilings.threads.min(for_input));
-        let spare = usable - least_space - threads * least_thread;
-        // The threads' part is the larger while it is small, because their speed depends on it.
-        let extra = (spare / threads / 2).max((spare / threads / 4 * 3).min(8 * MIB)).min(MOST_WORK);
-        let thread = least_thread + extra;
+        let fed = usable / (least_thread + least_thread / 2 + freed + longest_key);
+        let threads = fed.clamp(1, ceilings.threads.min(for_input));
+        let spare = (usable - least_space - threads * (least_thread + freed)) / threads;
+        let lacks_disk =
+            ceilings.disk.ceiling < needs.input_bytes.map_or(u64::MAX, |bytes| bytes / 2).min(usable as u64);
+        let extra = if lacks_disk {
+            // What the threads take would have saved passes.
+            (spare / 8).max((spare / 3).min(8 * MIB))
+        } else {
+            // The threads' part is the larger while it is small, because their speed depends on it.
+            (spare / 2).max((spare / 4 * 3).min(8 * MIB))
+        };
+        let thread = least_thread + extra.min(MOST_WORK);
 
         let (one, two) = (thread - fixed_one, thread - fixed_two);
         let merging =
@@ -99,7 +112,7 @@ impl Shares {
             threads,
             partitions: ceilings.partitions.unwrap_or_else(|| lanes.partitions(wanted)),
             longest_key,
-            space: usable - threads * thread,
+            space: usable - threads * (thread + freed),
             // A number costs no more to partition than to look up in a table that has left the caches.
             hot: if key_type.is_numeric() { for_tables.min(24 * MIB) } else { for_tables },
             lanes,

@@ -38,7 +38,7 @@ pub(crate) struct Partitions {
 
 struct Slot {
     partition: Partition,
-    /// The rows routed here, whether kept or not.
+    /// The rows routed here, whether kept or not, and before any were merged.
     routed: u64,
 }
 
@@ -79,9 +79,18 @@ impl Partitions {
         self.kept().contains(&(index as u32))
     }
 
-    /// The rows that were routed to any partition, whether kept or not.
-    pub fn routed(&self) -> u64 {
-        self.slots.iter().map(|slot| lock(slot).routed).sum()
+    /// The rows of the kept partitions, whether they have been taken or not.
+    pub fn rows(&self) -> u64 {
+        self.kept().map(|index| lock(&self.slots[index as usize]).partition.rows).sum()
+    }
+
+    /// About what [`Self::rows`] would be if all partitions were kept, and merged as well as these.
+    pub fn all_rows(&self) -> u64 {
+        let routed = |range: Range<u32>| range.map(|index| lock(&self.slots[index as usize]).routed).sum();
+        match (routed(self.kept()), routed(0..self.router.partitions())) {
+            (0, all) => all,
+            (kept, all) => (all as f64 * self.rows() as f64 / kept as f64) as u64,
+        }
     }
 
     /// The bytes of all kept blocks.
@@ -116,14 +125,20 @@ impl Partitions {
 
     fn take(&self, index: u32) -> Partition {
         let partition = &mut lock(&self.slots[index as usize]).partition;
-        Partition { blocks: partition.blocks.take(), rows: std::mem::take(&mut partition.rows) }
+        Partition { blocks: partition.blocks.take(), rows: partition.rows }
     }
 
-    /// Takes the blocks that partition `index` has so far, to route their keys to it again.
-    pub fn take_back(&self, index: u32) -> Partition {
-        let partition = self.take(index);
-        lock(&self.slots[index as usize]).routed -= partition.rows;
-        partition
+    /// Gives `merge` the blocks that partition `index` has so far. It routes their keys here again,
+    /// and returns how many rows they now make. Returns the rows before and after.
+    pub fn merge(&self, index: u32, merge: impl FnOnce(Partition) -> Result<u64>) -> Result<(u64, u64)> {
+        let slot = &self.slots[index as usize];
+        let partition = {
+            let partition = &mut lock(slot).partition;
+            Partition { blocks: partition.blocks.take(), rows: std::mem::take(&mut partition.rows) }
+        };
+        let (before, after) = (partition.rows, merge(partition)?);
+        lock(slot).routed -= after;
+        Ok((before, after))
     }
 
     /// Takes the lowest partition that is waiting, once phase one is over.

@@ -3,6 +3,8 @@
 //! Both ceilings are hard. A stream that finds no room says so, and its owner decides what to give
 //! up. No file is made until memory is full. The bookkeeping is one bit for each extent on disk.
 
+#[cfg(test)]
+pub(crate) mod faults;
 mod medium;
 mod pool;
 mod stream;
@@ -15,7 +17,7 @@ use pool::Pool;
 pub(crate) use stream::Stream;
 
 use crate::block::Origin;
-use crate::budget::{Disk, KIB, MIB, Size};
+use crate::budget::{Disk, KIB, MIB, Size, machine};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 
@@ -47,6 +49,8 @@ impl Space {
     ) -> Arc<Self> {
         let files = writers.min(MOST_FILES).min(1 + (disk.ceiling / (16 * MIB as u64)) as usize);
         let temp_files = TempFiles::new(disk.dir.clone(), files, disk.reserve);
+        #[cfg(test)]
+        let temp_files = faults::Faulty::new(temp_files);
         // A file system charges a sparse file for its own map of it, too.
         let disk_capacity = disk.ceiling.saturating_sub(disk.ceiling / 128 + (files * 8 * KIB) as u64);
         // Each stream wastes half of an extent, which should be little of the whole.
@@ -85,24 +89,38 @@ impl Space {
         self.pools[1].peak_bytes()
     }
 
-    /// The `--disk` that would make the capacity `capacity`, with some to spare.
-    pub fn disk_for(&self, capacity: u64) -> Size {
-        Size(
-            (capacity + capacity / 4).saturating_sub(self.memory()).max(self.pools[1].capacity())
-                + MIB as u64,
-        )
+    /// What would make the capacity `capacity`, with some to spare, to come before "would do".
+    pub fn remedy(&self, capacity: u64) -> String {
+        let Space { pools: [_, pool], disk, .. } = self;
+        let needed = (capacity + capacity / 4).saturating_sub(self.memory()).max(pool.capacity());
+        let needed = needed + needed / 64 + MIB as u64;
+        let free = machine::disk_space(&disk.dir).map_or(0, |free| free + pool.used_bytes());
+        // Without `--disk`, a tenth of the free space is left alone.
+        let needed_free = if disk.asked.is_some() { needed } else { needed + needed / 8 };
+        let changes = [
+            (disk.asked.is_some_and(|asked| asked < needed), format!("--disk {}", Size(needed))),
+            (disk.file_limit < needed, "no ulimit -f".to_owned()),
+            (
+                pool.was_lowered()
+                    || free < needed_free
+                    || (disk.asked.is_none() && disk.file_limit >= needed),
+                format!("a -T with {} free", Size(needed_free)),
+            ),
+        ];
+        let changes: Vec<_> = changes.into_iter().filter_map(|(due, change)| due.then_some(change)).collect();
+        changes.join(" and ")
     }
 
     /// What limits the space, to follow "more than" in a message.
     pub fn limit(&self) -> String {
-        let (disk, dir) = (self.pools[1].capacity(), self.disk.dir.display());
-        let ceiling_reached = self.disk.reserve == 0 && disk + disk / 16 + MIB as u64 >= self.disk.ceiling;
-        let disk = if ceiling_reached {
-            format!("--disk {}", Size(self.disk.ceiling))
-        } else {
-            format!("the {} that {dir} can spare", Size(disk))
+        let Space { pools: [_, pool], disk, .. } = self;
+        let (capacity, dir) = (Size(pool.capacity()), disk.dir.display());
+        let limit = match (pool.was_lowered(), disk.ceiling) {
+            (false, ceiling) if disk.asked == Some(ceiling) => format!("--disk {}", Size(ceiling)),
+            (false, ceiling) if disk.file_limit == ceiling => format!("the {capacity} that ulimit -f leaves"),
+            _ => format!("the {capacity} that {dir} can spare"),
         };
-        format!("{disk} and {} of memory", Size(self.memory()))
+        format!("{limit} and {} of memory", Size(self.memory()))
     }
 
     fn allocate(&self) -> Result<Option<Extent>> {

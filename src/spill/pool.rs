@@ -18,6 +18,7 @@ pub(super) struct Pool {
     /// Extents in use, and the most that may be. They change only while `free` is locked.
     used: AtomicU64,
     limit: AtomicU64,
+    first_limit: u64,
     free: Mutex<Free>,
 }
 
@@ -34,8 +35,15 @@ struct Free {
 
 impl Pool {
     pub fn new(medium: Box<dyn Medium>, extent_len: usize, capacity: u64) -> Self {
-        let limit = (capacity / extent_len as u64).into();
-        Pool { medium, extent_len, used: 0.into(), limit, free: Mutex::default() }
+        let limit = capacity / extent_len as u64;
+        Pool {
+            medium,
+            extent_len,
+            used: 0.into(),
+            limit: limit.into(),
+            first_limit: limit,
+            free: Mutex::default(),
+        }
     }
 
     pub fn used_bytes(&self) -> u64 {
@@ -48,6 +56,11 @@ impl Pool {
 
     pub fn capacity(&self) -> u64 {
         self.limit.load(Relaxed) * self.extent_len as u64
+    }
+
+    /// Whether the medium has turned out to hold less than the capacity that it was given.
+    pub fn was_lowered(&self) -> bool {
+        self.limit.load(Relaxed) < self.first_limit
     }
 
     pub fn offset(&self, extent: u64) -> u64 {

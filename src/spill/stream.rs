@@ -181,7 +181,13 @@ mod tests {
     fn space(memory: usize, disk: u64) -> Arc<Space> {
         Space::new(
             memory,
-            &Disk { dir: std::env::temp_dir(), ceiling: disk, reserve: 0 },
+            &Disk {
+                dir: std::env::temp_dir(),
+                ceiling: disk,
+                reserve: 0,
+                asked: Some(disk),
+                file_limit: u64::MAX,
+            },
             16,
             2,
             0,
@@ -215,6 +221,30 @@ mod tests {
             assert_eq!(all(stream), expected);
         }
         assert_eq!(space.used(), 0);
+    }
+
+    #[test]
+    fn any_flipped_bit_breaks_a_link() {
+        let space = space(8 << 10, 0);
+        let mut stream = Stream::new(&space);
+        assert!(stream.append(&[&[1; 2000]]).unwrap());
+        let (head, tail) = stream.ends.unwrap();
+        let at = space.pool(head.extent).extent_len - LINK;
+        for bit in 0..8 * LINK {
+            let flipped = u64::from_le_bytes(link(tail.extent)) ^ 1 << bit;
+            assert!(space.write(head.extent, at, &flipped.to_le_bytes()).unwrap());
+            let error = stream.peek().read_to_end(&mut Vec::new()).unwrap_err();
+            assert_eq!(error.to_string(), "a link is broken");
+        }
+    }
+
+    #[test]
+    fn the_reserve_of_free_space_is_left_alone() {
+        let (dir, plenty) = (std::env::temp_dir(), u64::MAX >> 8);
+        let disk = Disk { dir, ceiling: plenty, reserve: plenty, asked: None, file_limit: plenty };
+        let space = Space::new(0, &disk, 1, 1, 0, &Progress::default());
+        assert!(!Stream::new(&space).append(&[b"x"]).unwrap());
+        assert!(space.limit().starts_with("the 0 that") && space.remedy(1).starts_with("a -T with"));
     }
 
     #[test]

@@ -45,9 +45,9 @@ fn check(data: &Data, report: &Report, budget: &Budget, piped: bool) -> Summary 
     summary
 }
 
-/// The least memory, most of it set aside for a long key, so that a few megabytes of keys spill.
+/// The least memory, so that a few megabytes of keys spill.
 fn cramped() -> Budget {
-    Budget { memory: Some(16 * MIB), max_key: Some(1200 << 10), ..Budget::default() }
+    Budget { memory: Some(16 * MIB), ..Budget::default() }
 }
 
 fn top(k: u64) -> Report {
@@ -214,7 +214,7 @@ fn common_keys_that_come_late_are_found_by_a_second_pass() {
 #[test]
 fn keys_at_the_limit_spill_and_sort_among_short_ones() {
     let data = Data::new(Family::Giants, Shape::Uniform, 3000, false, 10);
-    let budget = Budget { memory: Some(16 * MIB), ..Budget::default() };
+    let budget = Budget { memory: Some(20 * MIB), ..Budget::default() };
     for order in ORDERS {
         check(&data, &all(order), &budget, false);
     }

@@ -1,0 +1,103 @@
+//! A disk that goes wrong on cue, for tests.
+
+use std::cell::RefCell;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rustix::io::Errno;
+
+use super::medium::Medium;
+
+/// A kind of call on a [`Medium`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    Prepare,
+    Write,
+    Read,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Refusal(Errno),
+    FlippedBit,
+    /// A read finds the end of the file.
+    Cut,
+    /// A read finds a hole.
+    Zeros,
+    Panic,
+}
+
+/// One fault, at the `nth` call of one kind.
+#[derive(Debug)]
+pub(crate) struct Cue {
+    step: Step,
+    nth: usize,
+    fault: Fault,
+    calls: AtomicUsize,
+}
+
+thread_local! {
+    static CUE: RefCell<Option<Arc<Cue>>> = const { RefCell::new(None) };
+}
+
+impl Cue {
+    /// Sets a cue for the next space that this thread makes.
+    pub fn set(step: Step, nth: usize, fault: Fault) -> Arc<Cue> {
+        let cue = Arc::new(Cue { step, nth, fault, calls: 0.into() });
+        CUE.set(Some(Arc::clone(&cue)));
+        cue
+    }
+
+    pub fn has_come(&self) -> bool {
+        self.calls.load(Relaxed) > self.nth
+    }
+}
+
+pub(super) struct Faulty<M> {
+    medium: M,
+    cue: Option<Arc<Cue>>,
+}
+
+impl<M> Faulty<M> {
+    pub fn new(medium: M) -> Self {
+        Faulty { medium, cue: CUE.take() }
+    }
+
+    /// Fails or damages `bytes`, if this is the call.
+    fn strike(&self, step: Step, bytes: &mut [u8]) -> io::Result<()> {
+        let is_due = |cue: &&Cue| cue.step == step && cue.calls.fetch_add(1, Relaxed) == cue.nth;
+        let Some(cue) = self.cue.as_deref().filter(is_due) else { return Ok(()) };
+        match cue.fault {
+            Fault::Refusal(errno) => return Err(errno.into()),
+            Fault::FlippedBit => bytes[cue.nth * 31 % bytes.len()] ^= 1 << (cue.nth % 8),
+            Fault::Cut => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Fault::Zeros => bytes.fill(0),
+            Fault::Panic => panic!("on cue"),
+        }
+        Ok(())
+    }
+}
+
+impl<M: Medium> Medium for Faulty<M> {
+    fn prepare(&self, range: Range<u64>) -> io::Result<bool> {
+        self.strike(Step::Prepare, &mut [])?;
+        self.medium.prepare(range)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let mut bytes = bytes.to_vec();
+        self.strike(Step::Write, &mut bytes)?;
+        self.medium.write_at(&bytes, offset)
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.medium.read_at(bytes, offset)?;
+        self.strike(Step::Read, bytes)
+    }
+
+    fn release(&self, range: Range<u64>) {
+        self.medium.release(range);
+    }
+}
