@@ -300,3 +300,23 @@ mod system {
 
     pub fn start_writeback(_: &File, _: std::ops::Range<u64>) {}
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_sync_fails_the_commit_and_leaves_the_old_file() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("out");
+        fs::write(&path, "old").unwrap();
+        // A pipe cannot be synced.
+        let pipe = std::os::fd::OwnedFd::from(io::pipe().unwrap().1);
+        let out = OutputFile { file: pipe.into(), ..OutputFile::create(&path).unwrap() };
+        assert!(
+            matches!(out.commit(), Err(Error::Io { source, .. }) if source.kind() == ErrorKind::InvalidInput)
+        );
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
+    }
+}

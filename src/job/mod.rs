@@ -4,6 +4,8 @@ mod countable;
 mod counter;
 pub(crate) mod distributed;
 mod engine;
+#[cfg(test)]
+mod faults;
 mod feed;
 mod lookup;
 mod passes;
