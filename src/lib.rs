@@ -8,6 +8,8 @@ pub mod cluster;
 mod count;
 mod error;
 mod extract;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 pub mod generate;
 mod input;
 mod job;

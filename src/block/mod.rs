@@ -16,6 +16,8 @@
 
 mod decoder;
 mod encoder;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod numbers;
 pub(crate) mod texts;
 mod varint;

@@ -14,6 +14,8 @@ mod chars;
 mod columns;
 mod csv;
 mod fields;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod hints;
 mod ints;
 mod ips;

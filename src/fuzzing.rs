@@ -1,0 +1,13 @@
+//! What the targets in `fuzz/` run. Each takes any bytes, and panics on a finding.
+
+pub use crate::block::fuzzing::blocks;
+pub use crate::extract::fuzzing::{csv, keys};
+
+#[test]
+fn the_targets_find_nothing_in_plain_inputs() {
+    for options in 0..=u8::MAX {
+        keys(&[&[options, options / 2], "Zoë 10.0.0.1,-7;x\r\n{\"a\":\"::1\"}\n".as_bytes()].concat());
+        csv(&[&[options, options / 2], &b"a,b\r\n\"1\n\"\"\",2\n"[..]].concat());
+        blocks(&[0, 0, 0, 0, 2, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, options % 4, 0, options / 4, b'x']);
+    }
+}
