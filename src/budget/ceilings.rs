@@ -92,7 +92,7 @@ impl Ceilings {
 
     /// The longest record. It leaves a longest key some company, and grows with the memory.
     pub fn max_record(&self) -> usize {
-        (self.memory / 64 / self.threads).min(256 * MIB).max(self.max_key + 64 * KIB)
+        (self.memory / 256).min(256 * MIB).max(self.max_key + 64 * KIB)
     }
 
     /// Plans with `plan`. If these ceilings are too low for it, fails naming the `-m` that would do.

@@ -21,7 +21,7 @@ pub(crate) struct Scanner {
     pub is_share: bool,
     extractor: Extractor,
     reading: Reading,
-    limits: Limits,
+    pub limits: Limits,
     stop_words: Sieve,
     passes: AtomicU32,
     totals: OnceLock<Totals>,

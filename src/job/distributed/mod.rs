@@ -106,11 +106,14 @@ impl Plan {
             files: paths.iter().map(|path| InputFile::look_at(path)).collect::<Result<_>>()?,
         };
         let needs = Needs { shared: input.memory(), ..Needs::default() };
-        let engine = plan.engine(&ceilings, needs, &job.progress)?;
         let task =
             Ceilings::new(&Budget { threads: plan.budget.threads.or(Some(1)), ..plan.budget.clone() })?;
         let trial = Scanner::open(input, extractor, &task, lookup_memory(&wanted, &task), &job.progress)?;
         plan.partitions = trial.engine.shares.partitions;
+        // Where memory is short the default is lower, and every step must agree on it.
+        let max_key = trial.limits.max_key;
+        plan.budget.max_key = Some(max_key);
+        let engine = plan.engine(&Ceilings { max_key, ..ceilings }, needs, &job.progress)?;
         Ok((plan, Merge::new(job, engine, wanted)))
     }
 
