@@ -167,6 +167,7 @@ mod tests {
         assert!(claim(&mut frontier).is_none());
         frontier.settle(&first, 7);
         frontier.give_back(second);
-        assert_eq!(claim(&mut frontier).unwrap().page.range, Range { after: key(10), last: key(17) });
+        let again = claim(&mut frontier).unwrap();
+        assert_eq!((again.page.range, again.allowance), (Range { after: key(10), last: key(14) }, 7));
     }
 }
