@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Engine, Summary};
-use crate::budget::Size;
+use crate::budget::{MIB, Size};
 use crate::count::Blocks;
 use crate::error::{Error, Result};
 use crate::key::Residue;
@@ -120,14 +120,20 @@ impl<'a> Results<'a> {
         let Engine { shares, progress, .. } = self.engine;
         let (stop, make_room) = (|| self.output.close(), || supply.shed());
         let work = |_| {
-            let memory = shares.sorting + shares.longest_key;
+            // What few rows do not need is better spent on the table.
+            let few_rows =
+                self.report.order == Order::Unsorted || self.report.top.is_some_and(|top| top <= 1000);
+            let sorting =
+                if few_rows { shares.sorting.min(MIB / 2).max(shares.sorting / 8) } else { shares.sorting };
+            let (memory, counting) =
+                (sorting + shares.longest_key, shares.counting + shares.sorting - sorting);
             let mut collector: Box<dyn Collector> = match self.report.order {
                 Order::Unsorted => {
                     Box::new(Streamer::new(self.report, memory, shares.longest_key, &self.output)?)
                 }
                 _ => Box::new(Sorter::new(self.report, memory, &self.runs, &make_room)?),
             };
-            let mut counter = self.engine.counter(shares.counting, shares.longest_key)?;
+            let mut counter = self.engine.counter(counting, shares.longest_key)?;
             while !self.output.is_full()
                 && let Some((residue, blocks)) = supply.next()?
             {

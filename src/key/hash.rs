@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use rapidhash::v3::{RapidSecrets, rapidhash_v3_inline};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline};
 
 use super::Span;
 
@@ -57,7 +57,7 @@ impl Hasher {
     /// Out of line, so that loops over short texts keep their registers.
     #[inline(never)]
     pub fn long(&self, text: &[u8]) -> u64 {
-        rapidhash_v3_inline::<true, false, false>(text, &self.secrets)
+        rapidhash_v3_nano_inline::<true, false>(text, &self.secrets)
     }
 }
 

@@ -32,6 +32,18 @@ impl Pressure {
         })
     }
 
+    /// For a short-lived copy of `bytes` of blocks, which stays plain while it adds little to the whole.
+    pub fn briefly(&self, bytes: u64) -> Arc<Self> {
+        let used = self.space.used();
+        let plain_until = (used + used / 16).min(self.space.capacity() / 8 * 7);
+        Arc::new(Pressure {
+            space: Arc::clone(&self.space),
+            progress: self.progress.clone(),
+            plain_until: self.plain_until.max(if bytes < used / 16 { plain_until } else { 0 }),
+            tight: self.tight.load(Relaxed).into(),
+        })
+    }
+
     /// None while all will fit in memory; LZ4; and zstd once that seems not to fit at all.
     pub fn compression(&self) -> Compression {
         let (used, capacity) = (self.space.used(), self.space.capacity());

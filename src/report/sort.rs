@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use crate::key::{NumberRow, Span, TextRow};
 use crate::plan::Order;
 use crate::radix;
+use crate::simd::prefetch;
 
 /// Texts that still tie after this many rounds are compared directly, which bounds the recursion.
 const MOST_ROUNDS: usize = 64;
@@ -105,7 +106,12 @@ fn sort_by_key(rows: &mut [TextRow], bytes: &[u8], mut depth: usize, round: usiz
         return rows.sort_unstable_by(|a, b| a.key.of(bytes)[depth..].cmp(&b.key.of(bytes)[depth..]));
     }
     loop {
-        for row in rows.iter_mut() {
+        for index in 0..rows.len() {
+            if let Some(later) = rows.get(index + 24) {
+                prefetch(bytes.as_ptr().wrapping_add(later.key.start as usize + depth));
+                prefetch(bytes.as_ptr().wrapping_add(later.key.start as usize + depth + 24));
+            }
+            let row = &mut rows[index];
             // Seven bytes, zero-filled, and then how many are left: a prefix sorts first.
             let left = (row.key.len() - depth).min(MORE as usize);
             let word =

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use super::arena::Arena;
 use crate::key::hash::{SHORT_TEXT, pack};
 use crate::key::{Hasher, Span};
+use crate::simd::prefetch;
 
 /// What a slot holds of its key. All zeros marks a vacant slot.
 pub(super) trait Id: Pod + Eq {
@@ -16,6 +17,16 @@ pub(super) trait Id: Pod + Eq {
 
     /// Whether a slot that holds `held` is known by that alone to hold this key. It has no branch.
     fn is_at(self, held: Self) -> bool;
+
+    /// Whether the key's bytes are kept in the arena.
+    #[inline(always)]
+    fn is_indirect(&self) -> bool {
+        false
+    }
+
+    /// Starts loading the bytes of `held`, if it looks like this key.
+    #[inline(always)]
+    fn prefetch_rest(&self, _held: Self, _arena: &Arena) {}
 }
 
 /// A batch's keys, as a table needs them.
@@ -93,7 +104,7 @@ pub(super) enum Home {
 
 #[inline(always)]
 pub(super) fn home(id: TextId) -> Home {
-    if id[1] & LONG == 0 {
+    if !id.is_indirect() {
         return Home::Slot((id[1] >> 56) as u32 - 1);
     }
     let (start, len) = (id[1] as u32, ((id[1] ^ LONG) >> 32) as u32);
@@ -108,12 +119,25 @@ impl Id for TextId {
 
     #[inline(always)]
     fn hash(&self, hasher: &Hasher) -> u64 {
-        if self[1] & LONG == 0 { hasher.short(*self) } else { self[0] }
+        if self.is_indirect() { self[0] } else { hasher.short(*self) }
     }
 
     #[inline(always)]
     fn is_at(self, held: TextId) -> bool {
         (self[0] ^ held[0]) | (self[1] ^ held[1]) == 0
+    }
+
+    #[inline(always)]
+    fn is_indirect(&self) -> bool {
+        self[1] & LONG != 0
+    }
+
+    #[inline(always)]
+    fn prefetch_rest(&self, held: TextId, arena: &Arena) {
+        // For any other key this is the arena's first line, which costs less than a branch.
+        let start = (held[1] & OFFSET) as usize * usize::from(self[0] == held[0]);
+        prefetch(arena.bytes().as_ptr().wrapping_add(start));
+        prefetch(arena.bytes().as_ptr().wrapping_add(start + 48));
     }
 }
 
@@ -155,7 +179,7 @@ impl Family for Texts<'_> {
 
     #[inline(always)]
     fn admit(self, index: usize, id: TextId, arena: &mut Arena) -> Option<TextId> {
-        if id[1] & LONG == 0 {
+        if !id.is_indirect() {
             return Some(id);
         }
         let offset = arena.push(self.spans[index].of(self.bytes))?;

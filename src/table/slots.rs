@@ -34,7 +34,7 @@ struct Staged<I> {
     home: usize,
 }
 
-/// A power of two of slots, at most half of them in use.
+/// A power of two of slots, at most half of them in use while they can grow, and then three quarters.
 pub(super) struct Slots<I> {
     slots: Buffer<Slot<I>>,
     len: usize,
@@ -123,12 +123,17 @@ impl<I: Id> Slots<I> {
         missed: &mut Vec<u16>,
     ) {
         let probe = Probe::new(self.capacity());
-        let most = (self.len + admit).min(self.capacity() / 2);
+        let most = (self.len + admit).min(self.capacity() / 4 * 3);
         let (slots, staged) = (&mut *self.slots, &mut self.staged[..group.len()]);
         stage(keys, group.clone(), hasher, (probe, slots), staged);
         let mut len = self.len;
         for (first, staged) in group.step_by(64).zip(staged.chunks(64)) {
-            let mut others = add_at_home(slots, staged, |i| weight(first + i));
+            let mut others = if staged[0].id.is_indirect() {
+                staged.iter().for_each(|staged| staged.id.prefetch_rest(slots[staged.home].id, arena));
+                u64::MAX >> (64 - staged.len())
+            } else {
+                add_at_home(slots, staged, |i| weight(first + i))
+            };
             while others != 0 {
                 let i = others.trailing_zeros() as usize;
                 others &= others - 1;
