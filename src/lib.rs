@@ -22,13 +22,15 @@ mod radix;
 mod report;
 mod simd;
 mod spill;
+mod store;
 mod sync;
 mod table;
 
 pub use budget::{MemoryUse, Size};
 pub use error::{Error, Place, Result};
 pub use input::Source;
-pub use job::{Countable, Counter, Job, Key, Pusher, Row, RowIter, Summary};
+pub use job::{Countable, Counter, Job, Key, Partitioner, Pusher, Row, RowIter, Summary};
 pub use output_file::OutputFile;
 pub use plan::{Budget, Format, KeySpec, Kind, Layout, Order, Report, Style, WordRules};
 pub use progress::{Phase, Progress, Snapshot};
+pub use store::{Part, Store};

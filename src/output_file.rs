@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 use tempfile::TempPath;
 
+pub(crate) use self::system::start_writeback;
 use crate::error::{Error, Result};
 
 /// How much may be written before the system is asked to start putting it on disk.

@@ -23,6 +23,10 @@ pub enum Phase {
     Reduce,
     /// Fetching the rows of a cluster's reducers. Work is tasks.
     Collect,
+    /// Waiting for another writer to finish with a directory. There is no work.
+    Wait,
+    /// Making what was added to a store durable. Work is bytes.
+    Commit,
 }
 
 /// A job's progress at one moment.

@@ -18,7 +18,7 @@ const KIND: &str = "What the key is (by default, the bytes as they are)";
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub struct InputArgs {
-    /// Files to read; - or none is standard input
+    /// Files or stores to read; - or none is standard input
     ///
     /// gzip, zstd, xz, bzip2 and lz4 are recognised by their content, in pipes too.
     #[arg(value_name = "INPUT", value_hint = ValueHint::AnyPath)]

@@ -5,7 +5,9 @@ mod archive;
 mod count;
 mod flags;
 mod generate;
+mod inspect;
 mod manual;
+mod partition;
 mod progress;
 mod spark;
 mod summary;
@@ -37,6 +39,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Count(Box<count::CountArgs>),
+    Partition(Box<partition::PartitionArgs>),
+    Inspect(inspect::InspectArgs),
     Generate(generate::GenerateArgs),
     #[cfg(feature = "archive")]
     Archive(Box<archive::ArchiveArgs>),
@@ -50,6 +54,8 @@ enum Command {
 pub fn run() -> Result<()> {
     match Cli::parse().command {
         Command::Count(args) => args.run(),
+        Command::Partition(args) => args.run(),
+        Command::Inspect(args) => args.run(),
         Command::Generate(args) => args.run(),
         #[cfg(feature = "archive")]
         Command::Archive(args) => args.run(),

@@ -100,6 +100,8 @@ impl ProgressArgs {
                 Phase::Map => ("reading", Unit::Tasks),
                 Phase::Reduce => ("counting", Unit::Tasks),
                 Phase::Collect => ("fetching", Unit::Tasks),
+                Phase::Wait => ("waiting", Unit::Bytes),
+                Phase::Commit => ("syncing", Unit::Bytes),
                 _ => ("counting", Unit::Bytes),
             };
             let (pass, disk_bytes) = (now.pass.max(1), Some(now.disk_bytes));

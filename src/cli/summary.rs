@@ -65,7 +65,7 @@ impl Figures {
 }
 
 /// A size that cannot be taken for a count.
-fn bytes(bytes: u64) -> String {
+pub fn bytes(bytes: u64) -> String {
     format!("{}{}", Size(bytes), if bytes < 1024 { " bytes" } else { "" })
 }
 

@@ -45,7 +45,7 @@ pub(crate) use self::csv::settle_field_lists;
 use self::lines::LineRules;
 use self::pattern::Pattern;
 use self::records::HeldKeys;
-pub(crate) use self::records::{RecordKeys, RecordSink};
+pub(crate) use self::records::RecordKeys;
 pub(crate) use self::selection::field_names;
 use self::selection::{Field, Selection};
 pub(crate) use self::skips::{Fault, Skip, Skips};
@@ -186,7 +186,9 @@ impl Extractor {
 
     /// What [`Worker::records`] takes beyond [`worker_memory`](Self::worker_memory).
     pub fn records_memory(&self, Limits { max_record, .. }: Limits) -> usize {
-        let has_many_keys = self.pattern.is_some() || self.stream_separators().is_some();
+        let is_one_int =
+            self.spec.kind == Kind::Ints && self.spec.split.is_none() && !self.selection.key.is_empty();
+        let has_many_keys = self.pattern.is_some() || self.stream_separators().is_some() && !is_one_int;
         let keys = if has_many_keys { max_record / 2 } else { 0 } + 32 * KIB;
         max_record / 2 * 3 + keys * HeldKeys::KEY_MEMORY
     }

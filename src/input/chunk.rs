@@ -63,6 +63,8 @@ pub(crate) struct Header {
     pub dialect: Dialect,
     /// Lines end in a lone CR, so that is what line numbers count.
     pub lone_cr: bool,
+    /// The header row as it stands, without its line end.
+    pub row: Vec<u8>,
     /// The cells in the header row, if there is one.
     pub width: Option<usize>,
     /// Where this source has each field that the job uses: from 0, or from -1 for the last cell.

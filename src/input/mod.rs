@@ -228,7 +228,8 @@ impl Input {
             match rule.find(&room[..len], rest).map_err(refusal)? {
                 Some(header) => {
                     if header.lone_cr || header.notice.is_some() {
-                        lock(&self.remarkable_headers).insert(source, header.clone());
+                        lock(&self.remarkable_headers)
+                            .insert(source, Header { row: Vec::new(), ..header.clone() });
                     }
                     return Ok((header, len));
                 }

@@ -12,8 +12,13 @@ impl Scanner {
     pub(super) fn look_up(&self, keys: &[OwnedKey]) -> Result<Vec<u64>> {
         let add = |table: &mut Table, batch: Batch| table.add(batch).map(|_| Flow::Continue);
         let tables = self.pass(&Sieve::default(), || Table::of(keys), add)?.unwrap_or_default();
-        Ok(keys.iter().map(|key| tables.iter().filter_map(|table| table.get(key.as_raw())).sum()).collect())
+        Ok(counts(keys, &tables))
     }
+}
+
+/// The count of each of `keys` in all `tables` together.
+pub(super) fn counts(keys: &[OwnedKey], tables: &[Table]) -> Vec<u64> {
+    keys.iter().map(|key| tables.iter().filter_map(|table| table.get(key.as_raw())).sum()).collect()
 }
 
 /// Writes `keys` with their `counts`, in the order given.

@@ -8,28 +8,33 @@ mod engine;
 mod faults;
 mod feed;
 mod lookup;
+mod opened;
+mod partitioner;
 mod passes;
+mod records;
 mod results;
 mod rows;
 mod scan;
 mod shares;
 mod shortlist;
+mod stored;
 
 use std::io::Write;
 
 pub use countable::Countable;
 pub use counter::{Counter, Pusher};
 use engine::Engine;
+use opened::Opened;
+pub use partitioner::Partitioner;
 use results::{Filled, Results};
 pub use rows::{Key, Row, RowIter};
 use scan::Scanner;
+pub(crate) use shares::PROCESS;
 use shares::{Needs, Shares};
 use shortlist::Shortlist;
 
-use crate::budget::Ceilings;
 use crate::error::Result;
-use crate::extract::{Extractor, settle_field_lists};
-use crate::input::{Input, Source};
+use crate::input::Source;
 use crate::partition::Partitions;
 use crate::plan::{Budget, KeySpec, Order, Report, Style};
 use crate::progress::Progress;
@@ -93,10 +98,13 @@ pub struct Summary {
 
 impl Job {
     /// Counts `sources` and prints the report to `out`.
+    ///
+    /// A source may be the directory of a [`Store`](crate::Store), whose way of making keys then
+    /// stands in for a default [`keys`](Self::keys).
     pub fn write(&self, sources: Vec<Source>, style: Style, out: &mut (dyn Write + Send)) -> Result<Summary> {
-        let (ceilings, input, extractor) = self.open(sources)?;
-        let mut printer = Printer::new(style, extractor.key_type(), &self.keys)?;
-        self.run(&ceilings, input, extractor, &mut printer, out)
+        let opened = self.open(sources)?;
+        let mut printer = Printer::new(style, opened.extractor.key_type(), &opened.keys)?;
+        self.run(opened, &mut printer, out)
     }
 
     /// Counts `sources` and gives the report's rows one by one. It returns when the first is ready.
@@ -110,51 +118,30 @@ impl Job {
     /// # Ok::<(), hashtally::Error>(())
     /// ```
     pub fn rows(&self, sources: Vec<Source>) -> Result<RowIter> {
-        let (ceilings, input, extractor) = self.open(sources)?;
-        let job = self.clone();
-        RowIter::start(extractor.key_type().clone(), move |render, out| {
-            job.run(&ceilings, input, extractor, render, out)
-        })
+        let (opened, job) = (self.open(sources)?, self.clone());
+        RowIter::start(opened.extractor.key_type().clone(), move |render, out| job.run(opened, render, out))
     }
 
-    /// Checks the options, and only then touches the input, whose CSV header may say what `-f` means.
-    fn open(&self, sources: Vec<Source>) -> Result<(Ceilings, Input, Extractor)> {
-        let (mut extractor, ceilings) = (Extractor::new(&self.keys)?, Ceilings::new(&self.budget)?);
-        let input = Input::open(sources, &self.keys)?;
-        if let Some(settled) = settle_field_lists(&self.keys, &input) {
-            extractor = Extractor::new(&settled)?;
-        }
-        Ok((ceilings, input, extractor))
+    fn open(&self, sources: Vec<Source>) -> Result<Opened> {
+        Opened::new(&self.keys, &self.budget, sources, None)
     }
 
-    fn run(
-        &self,
-        ceilings: &Ceilings,
-        input: Input,
-        extractor: Extractor,
-        render: &mut dyn Render,
-        out: &mut (dyn Write + Send),
-    ) -> Result<Summary> {
+    fn run(&self, opened: Opened, render: &mut dyn Render, out: &mut (dyn Write + Send)) -> Result<Summary> {
         let wanted =
-            self.report.keys.iter().map(|key| extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
+            self.report.keys.iter().map(|key| opened.extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
         let reserved =
-            if wanted.is_empty() { 0 } else { (ceilings.threads + 1) * Table::memory_for(&wanted) };
-        let scanner = Scanner::open(input, extractor, ceilings, reserved, &self.progress)?;
+            if wanted.is_empty() { 0 } else { (opened.ceilings.threads + 1) * Table::memory_for(&wanted) };
+        let scanner = Scanner::open(opened, reserved, &self.progress)?;
+        if let Some(summary) = scanner.report_from_stores((&self.report, &wanted), render, out)? {
+            return Ok(summary);
+        }
         let summary = if wanted.is_empty() {
             self.count(&scanner, render, out)?
         } else {
             lookup::write((&wanted, &scanner.look_up(&wanted)?), scanner.totals().counted, render, out)?;
             Summary { rows: wanted.len() as u64, ..scanner.engine.summary() }
         };
-        let totals = scanner.totals();
-        Ok(Summary {
-            input_bytes: totals.input_bytes,
-            counted: totals.counted,
-            skipped: totals.skips.count,
-            passes: scanner.passes(),
-            notices: scanner.notices(),
-            ..summary
-        })
+        Ok(scanner.complete(summary))
     }
 
     fn count(

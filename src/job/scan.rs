@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-use super::{Engine, Needs, Shares};
+use super::{Engine, Needs, Opened, Shares, Summary};
 use crate::budget::{Ceilings, MIB, Size};
 use crate::error::{Error, Result};
 use crate::extract::{Extractor, Fault, Limits, Skips};
 use crate::input::{DEFAULT_CHUNK_SIZE, Input, Position, Reading};
 use crate::key::{Batch, Picker};
 use crate::progress::{Phase, Progress};
+use crate::store::{self, Store};
 use crate::sync::{lock, parallel};
 use crate::table::{Sieve, Table};
 
@@ -19,6 +20,8 @@ pub(crate) struct Scanner {
     pub input: Input,
     /// Whether the input is only a part of the job's, so that it may well hold no key.
     pub is_share: bool,
+    /// Their keys follow those of the input in each pass.
+    pub stores: Vec<Store>,
     extractor: Extractor,
     reading: Reading,
     pub limits: Limits,
@@ -46,23 +49,24 @@ pub(crate) enum Flow {
 
 impl Scanner {
     /// Divides the memory, of which the caller keeps `reserved`.
-    pub fn open(
-        input: Input,
-        extractor: Extractor,
-        ceilings: &Ceilings,
-        reserved: usize,
-        progress: &Progress,
-    ) -> Result<Self> {
+    pub fn open(opened: Opened, reserved: usize, progress: &Progress) -> Result<Self> {
+        let Opened { ref ceilings, extractor, input, stores, .. } = opened;
         let stop_keys = extractor.stop_keys()?;
         let stop_memory = if stop_keys.is_empty() { 0 } else { 2 * Table::memory_for(&stop_keys) };
-        let shared = reserved + stop_memory + extractor.shared_memory() + input.memory();
-        let text_bytes = input.stored_bytes().filter(|_| input.is_plain());
+        let shared = reserved
+            + stop_memory
+            + extractor.shared_memory()
+            + input.memory()
+            + stores.iter().map(Store::memory).sum::<usize>();
+        let for_stores =
+            stores.iter().map(|store| store::Reading::MEMORY + store.longest_key()).max().unwrap_or(0);
+        let text_bytes = input.stored_bytes().filter(|_| input.is_plain() && stores.is_empty());
         let plan = |ceilings: &Ceilings| {
             let reading = reading(&input, &extractor, ceilings);
             let limits = Limits { max_key: ceilings.max_key, max_record: reading.max_record };
             let needs = Needs {
                 shared: shared + reading.decoders * reading.decoder_memory,
-                per_thread: reading.memory_per_reader() + extractor.worker_memory(limits),
+                per_thread: for_stores.max(reading.memory_per_reader() + extractor.worker_memory(limits)),
                 input_bytes: text_bytes,
             };
             Some((Shares::new(ceilings, extractor.key_type(), needs)?, reading, limits))
@@ -82,6 +86,7 @@ impl Scanner {
             },
             input,
             is_share: false,
+            stores,
             extractor,
             reading,
             limits,
@@ -109,8 +114,18 @@ impl Scanner {
         add: impl Fn(&mut S, Batch) -> Result<Flow> + Sync,
     ) -> Result<Option<Vec<S>>> {
         let progress = &self.engine.progress;
-        progress.begin(Phase::Read, self.passes.fetch_add(1, Relaxed) + 1, self.input.stored_bytes());
+        let in_stores: u64 = self.stores.iter().map(Store::bytes).sum();
+        progress.begin(
+            Phase::Read,
+            self.passes.fetch_add(1, Relaxed) + 1,
+            self.input.stored_bytes().map(|bytes| bytes + in_stores),
+        );
         let pass = self.input.pass(self.reading.clone(), progress)?;
+        let stored = store::Reading::all(&self.stores, progress);
+        let stop = || {
+            pass.stop();
+            stored.stop();
+        };
         let abandoned = AtomicBool::new(false);
         // Chunks are handed out in order and finished, so the earliest fault is the input's first.
         let faults = Mutex::new(Vec::<(Position, String)>::new());
@@ -124,7 +139,7 @@ impl Scanner {
                 totals.counted = batch.add_weights_to(totals.counted)?;
                 if add(&mut state, sieve.sift(batch, &mut sifted))? == Flow::Abandon {
                     abandoned.store(true, Relaxed);
-                    pass.stop();
+                    stop();
                 }
                 Ok(())
             };
@@ -134,13 +149,16 @@ impl Scanner {
                     Err(Fault::Other(error)) => return Err(error),
                     Err(Fault::At(position, cause)) => {
                         lock(&faults).push((position, cause));
-                        pass.stop();
+                        stop();
                     }
                 }
             }
-            Ok((state, Totals { skips: worker.into_skips(), ..totals }))
+            let skips = worker.into_skips();
+            drop(reader);
+            stored.feed(&mut |_, batch| sink(batch))?;
+            Ok((state, Totals { skips, ..totals }))
         };
-        let finished = parallel(0..self.engine.shares.threads, || pass.stop(), work);
+        let finished = parallel(0..self.engine.shares.threads, stop, work);
         if let Some((position, cause)) = lock(&faults).drain(..).min() {
             return Err(Error::Input { place: self.input.place(position), cause });
         }
@@ -152,7 +170,7 @@ impl Scanner {
             self.passes.fetch_sub(negligible.into(), Relaxed);
             return Ok(None);
         }
-        self.note_totals(input_bytes, totals)?;
+        self.note_totals(input_bytes + in_stores, totals)?;
         Ok(Some(states))
     }
 
@@ -164,7 +182,7 @@ impl Scanner {
             all.skips.merge(part.skips);
         }
         if !(all.found_key || self.is_share)
-            && let Some(skips) = self.describe(&all.skips)
+            && let Some(skips) = describe(&self.input, &all.skips)
         {
             return Err(no_keys(&skips));
         }
@@ -176,21 +194,26 @@ impl Scanner {
         Ok(())
     }
 
-    /// What the user should know about the input, once there has been a whole pass.
-    pub fn notices(&self) -> Vec<String> {
-        self.input.notices().into_iter().chain(self.describe(&self.totals().skips)).collect()
+    /// `summary` with the figures and notices on the input, once there has been a whole pass.
+    pub fn complete(&self, summary: Summary) -> Summary {
+        let totals = self.totals();
+        let skips = describe(&self.input, &totals.skips);
+        Summary {
+            input_bytes: totals.input_bytes,
+            counted: totals.counted,
+            skipped: totals.skips.count.saturating_add(self.stored_skips()),
+            passes: self.passes(),
+            notices: self.input.notices().into_iter().chain(skips).chain(self.stored_notice()).collect(),
+            ..summary
+        }
     }
+}
 
-    fn describe(&self, skips: &Skips) -> Option<String> {
-        self.first_skip(skips).map(|first| describe_skips(skips.count, &first))
-    }
-
-    /// Where the first of `skips` is, and why.
-    pub fn first_skip(&self, skips: &Skips) -> Option<String> {
-        let first = skips.first.as_ref()?;
-        let hint = first.hint.as_ref().map_or(String::new(), |hint| format!("; {hint}"));
-        Some(format!("{}: {}{hint}", self.input.place(first.position), first.cause))
-    }
+/// Where the first of `skips` is, and why.
+pub(super) fn first_skip(input: &Input, skips: &Skips) -> Option<String> {
+    let first = skips.first.as_ref()?;
+    let hint = first.hint.as_ref().map_or(String::new(), |hint| format!("; {hint}"));
+    Some(format!("{}: {}{hint}", input.place(first.position), first.cause))
 }
 
 pub(super) fn describe_skips(count: u64, first: &str) -> String {
@@ -204,7 +227,11 @@ pub(super) fn no_keys(skips: &str) -> Error {
     Error::NoKeys(format!("found no key: {skips}"))
 }
 
-fn reading(input: &Input, extractor: &Extractor, ceilings: &Ceilings) -> Reading {
+pub(super) fn describe(input: &Input, skips: &Skips) -> Option<String> {
+    first_skip(input, skips).map(|first| describe_skips(skips.count, &first))
+}
+
+pub(super) fn reading(input: &Input, extractor: &Extractor, ceilings: &Ceilings) -> Reading {
     let needed = input.decoder_memory();
     let most_decoders = ceilings.threads.min(input.streams()).max(1);
     let decoders = (ceilings.memory / 4 / needed.max(1)).clamp(1, most_decoders);

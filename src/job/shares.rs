@@ -12,9 +12,9 @@ use crate::report::MergeRoom;
 /// The pages of the program and its libraries, the main stack, and the allocator's own. The kernel
 /// maps the neighbours of each page that is used, so the first came to between 6 and 9 MiB on
 /// x86-64 Linux, by how the binary had got into the page cache.
-const PROCESS: usize = 9 * MIB;
+pub(crate) const PROCESS: usize = 9 * MIB;
 /// A thread's stack, and its batches and other small buffers.
-const THREAD: usize = 384 * KIB;
+pub(super) const THREAD: usize = 384 * KIB;
 /// The least that a thread can work in, beside what is fixed.
 const LEAST_WORK: usize = 512 * KIB;
 /// The long keys that a thread has freed and the allocator has kept.

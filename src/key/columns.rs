@@ -71,9 +71,13 @@ impl KeyType {
             RawKey::Text(text) if self.columns.len() > 1 => (None, Some(text)),
             _ => (Some(single_value(values, key)), None),
         };
-        let columns = joined.into_iter().flat_map(|text| text.split(|&byte| byte == SEPARATOR));
-        single.into_iter().chain(columns.map(move |column| column_value(values, unescape(column))))
+        single.into_iter().chain(joined.into_iter().flat_map(move |text| split(values, text)))
     }
+}
+
+/// The columns of a key that has several.
+pub(super) fn split(values: ValueType, key: &[u8]) -> impl Iterator<Item = Value<'_>> {
+    key.split(|&byte| byte == SEPARATOR).map(move |column| column_value(values, unescape(column)))
 }
 
 fn single_value(values: ValueType, key: RawKey<'_>) -> Value<'_> {

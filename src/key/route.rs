@@ -1,8 +1,11 @@
 //! Which partition a key goes to: numbers by value mod N, texts by hash.
 
-use xxhash_rust::xxh3::xxh3_64;
+use std::net::IpAddr;
 
-use super::{Batch, Hasher, Keys, Span, hash::scale};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::columns::{self, ESCAPE, SEPARATOR, Value};
+use super::{Batch, Hasher, KeyType, Keys, RawKey, Span, ValueType, hash::scale};
 
 /// Sends each key to one of N partitions.
 #[derive(Clone, Copy)]
@@ -12,6 +15,8 @@ pub(crate) struct Router {
     reciprocal: u64,
     /// `None` stands for the published hash.
     hasher: Option<Hasher>,
+    /// What the columns hold, if keys have several.
+    columns: Option<ValueType>,
 }
 
 impl Router {
@@ -22,7 +27,12 @@ impl Router {
 
     /// For partitions that other programs see: a text goes to `XXH3-64(text) mod N`.
     pub fn published(partitions: u32) -> Self {
-        Router { partitions, reciprocal: u64::MAX / u64::from(partitions), hasher: None }
+        Router { partitions, reciprocal: u64::MAX / u64::from(partitions), hasher: None, columns: None }
+    }
+
+    /// This published router, for keys of a type that may have several columns.
+    pub fn for_keys(self, key_type: &KeyType) -> Self {
+        Router { columns: Some(key_type.values).filter(|_| key_type.columns.len() > 1), ..self }
     }
 
     pub fn partitions(&self) -> u32 {
@@ -45,9 +55,42 @@ impl Router {
     pub fn text(&self, bytes: &[u8], span: Span) -> usize {
         match &self.hasher {
             Some(hasher) => scale(hasher.text(bytes, span), self.partitions),
-            None => (xxh3_64(span.of(bytes)) % u64::from(self.partitions)) as usize,
+            None => self.published_text(span.of(bytes)),
         }
     }
+
+    /// The published partition of any key.
+    #[inline(always)]
+    pub fn key(&self, key: RawKey) -> usize {
+        match key {
+            RawKey::Number(number) => self.number(number).0,
+            RawKey::Text(text) => self.published_text(text),
+        }
+    }
+
+    fn published_text(&self, text: &[u8]) -> usize {
+        let hash = match self.columns {
+            Some(values) if values != ValueType::Text || text.contains(&ESCAPE) => hash_columns(values, text),
+            _ => xxh3_64(text),
+        };
+        (hash % u64::from(self.partitions)) as usize
+    }
+}
+
+/// The hash of a key's columns as other programs know them, joined by a NUL: text unescaped,
+/// integers and IPv4 addresses as they are printed, and IPv6 addresses as their 16 bytes.
+fn hash_columns(values: ValueType, key: &[u8]) -> u64 {
+    let mut hash = Xxh3Default::new();
+    for (index, value) in columns::split(values, key).enumerate() {
+        hash.update(&[SEPARATOR][..index.min(1)]);
+        match value {
+            Value::Text(text) => hash.update(&text),
+            Value::Int(int) => hash.update(itoa::Buffer::new().format(int).as_bytes()),
+            Value::Ip(IpAddr::V4(ip)) => hash.update(ip.to_string().as_bytes()),
+            Value::Ip(IpAddr::V6(ip)) => hash.update(&ip.octets()),
+        }
+    }
+    hash.digest()
 }
 
 /// What turns the quotients that a partition holds back into numbers.

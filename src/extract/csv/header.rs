@@ -246,6 +246,7 @@ impl Columns {
         });
         Ok(Some(Header {
             len: shape.next_start,
+            row: text[shape.start..shape.end].into(),
             width: Some(shape.width),
             columns,
             notice,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::input::abridge_notices;
-use crate::job::scan::{describe_skips, no_keys};
+use crate::job::scan::{describe_skips, first_skip, no_keys};
 use crate::job::{Scanner, Summary};
 
 /// Texts come with the number of their map, as maps are numbered in the order of the input.
@@ -34,7 +34,7 @@ impl Findings {
             counted: totals.counted,
             found_key: totals.found_key,
             skipped: totals.skips.count,
-            first_skip: scanner.first_skip(&totals.skips).map(|skip| (map, skip)),
+            first_skip: first_skip(&scanner.input, &totals.skips).map(|skip| (map, skip)),
             header_notices: scanner.input.header_notices().into_iter().map(|notice| (map, notice)).collect(),
             looked_up,
             passes: scanner.passes(),

@@ -11,7 +11,7 @@ use crate::budget::Ceilings;
 use crate::error::Result;
 use crate::extract::Extractor;
 use crate::input::{Input, Source};
-use crate::job::Scanner;
+use crate::job::{Opened, Scanner};
 use crate::key::Router;
 use crate::partition::{Partition, Pressure};
 use crate::progress::Progress;
@@ -32,7 +32,9 @@ impl Task {
         let wanted =
             plan.report.keys.iter().map(|key| extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
         let reserved = lookup_memory(&wanted, ceilings) + 2 * (PIECE + TEXT_BLOCK) + input.memory();
-        let mut scanner = Scanner::open(input, extractor, ceilings, reserved, &Progress::default())?;
+        let opened =
+            Opened { ceilings: ceilings.clone(), keys: plan.keys.clone(), extractor, input, stores: vec![] };
+        let mut scanner = Scanner::open(opened, reserved, &Progress::default())?;
         scanner.is_share = true;
         // Blocks that will cross a network are worth compressing even where there is room for them.
         scanner.engine.pressure =

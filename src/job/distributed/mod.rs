@@ -23,10 +23,9 @@ pub(crate) use merge::Merge;
 pub(crate) use message::{Inbox, Note};
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Job, Needs, Scanner, Shares};
+use super::{Engine, Job, Needs, Opened, Scanner, Shares};
 use crate::budget::{Ceilings, MIB};
 use crate::error::{Error, Result};
-use crate::extract::settle_field_lists;
 use crate::input::Source;
 use crate::key::{KeyType, OwnedKey};
 use crate::plan::{Budget, KeySpec, Report};
@@ -86,7 +85,12 @@ impl Plan {
     /// Checks all that can be checked of `job` on one machine, and prepares its last step.
     pub fn new(job: &Job, sources: Vec<Source>) -> Result<(Plan, Merge<'_>)> {
         let paths = sources.iter().map(shared_path).collect::<Result<Vec<_>>>()?;
-        let (ceilings, input, extractor) = job.open(sources)?;
+        let opened = job.open(sources)?;
+        let Opened { ceilings, keys, extractor, input, stores } = &opened;
+        if let Some(store) = stores.first() {
+            let dir = store.dir().display();
+            return Err(Error::Usage(format!("{dir} is a store, which is counted without --spark")));
+        }
         if !input.rereadable() {
             return Err(not_shared("a file that has no size, such as those in /proc"));
         }
@@ -94,7 +98,7 @@ impl Plan {
         let wanted = normalised.collect::<Result<Vec<_>>>()?;
         let temp_dir = job.budget.temp_dir.as_deref().map(std::path::absolute).transpose();
         let mut plan = Plan {
-            keys: settle_field_lists(&job.keys, &input).unwrap_or_else(|| job.keys.clone()),
+            keys: keys.clone(),
             key_type: extractor.key_type().clone(),
             report: job.report.clone(),
             budget: Budget {
@@ -108,7 +112,9 @@ impl Plan {
         let needs = Needs { shared: input.memory(), ..Needs::default() };
         let task =
             Ceilings::new(&Budget { threads: plan.budget.threads.or(Some(1)), ..plan.budget.clone() })?;
-        let trial = Scanner::open(input, extractor, &task, lookup_memory(&wanted, &task), &job.progress)?;
+        let reserved = lookup_memory(&wanted, &task);
+        let ceilings = ceilings.clone();
+        let trial = Scanner::open(Opened { ceilings: task, ..opened }, reserved, &job.progress)?;
         plan.partitions = trial.engine.shares.partitions;
         // Where memory is short the default is lower, and every step must agree on it.
         let max_key = trial.limits.max_key;

@@ -1,0 +1,190 @@
+//! Phase one as a product: input to a store, or to text partitions.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::scan::Scanner;
+use super::{Engine, Opened, Summary, records};
+use crate::budget::MIB;
+use crate::count::Blocks;
+use crate::error::{Error, Result};
+use crate::input::Source;
+use crate::key::{Residue, Router};
+use crate::partition::Partitions;
+use crate::plan::{Budget, KeySpec};
+use crate::progress::{Phase, Progress};
+use crate::store::{Claim, Packer, Store, Totals, Writer};
+use crate::sync::parallel;
+use crate::table::Sieve;
+
+/// Divides input among the files of a directory, so that equal keys share a file.
+///
+/// Integers and IPv4 addresses go to partition `value mod N`, and all other keys to
+/// `XXH3-64(key) mod N`. N is [`Budget::partitions`]. If another writer has the directory, each
+/// method waits for it to finish.
+///
+/// ```
+/// use hashtally::{Job, KeySpec, Kind, Partitioner, Source, Style};
+///
+/// let text = |text: &'static str| Source::Reader { name: "text".into(), reader: Box::new(text.as_bytes()) };
+/// let dir = tempfile::tempdir()?;
+/// let keys = KeySpec { kind: Kind::Ints, ..KeySpec::default() };
+/// Partitioner { keys, ..Partitioner::default() }.write_store(vec![text("7 12 7")], &dir)?;
+///
+/// // The store remembers how its keys are made.
+/// Partitioner::default().append(vec![text("007")], &dir)?;
+/// let mut out = Vec::new();
+/// Job::default().write(vec![dir.path().into()], Style::default(), &mut out)?;
+/// assert_eq!(out, b"3\t7\n1\t12\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Partitioner {
+    /// How input becomes keys. Where a store is read or added to, the default stands for the store's way.
+    pub keys: KeySpec,
+    /// What the job may use. The disk ceiling is on temporary data, not on what is written to the directory.
+    pub budget: Budget,
+    /// The handle through which it is watched and cancelled.
+    pub progress: Progress,
+}
+
+impl Partitioner {
+    /// Writes a [`Store`] of `sources`, which may be stores themselves, to a new or empty directory.
+    ///
+    /// It appears whole or not at all, and is on disk when this returns.
+    pub fn write_store(&self, sources: Vec<Source>, dir: impl AsRef<Path>) -> Result<Summary> {
+        let (claim, dir) = (Claim::new(dir.as_ref(), &self.progress)?, dir.as_ref());
+        if Store::committed(dir)?.is_some_and(|store| store.bytes() > 0) {
+            let dir = dir.display();
+            return Err(Error::Usage(format!(
+                "{dir} already holds a store; add to it with --append, or remove it first"
+            )));
+        }
+        self.store(sources, claim, None)
+    }
+
+    /// Adds `sources` to the store in `dir`, or starts one if there is none. Whatever happens, the
+    /// store holds either all of them or none.
+    pub fn append(&self, sources: Vec<Source>, dir: impl AsRef<Path>) -> Result<Summary> {
+        let (claim, dir) = (Claim::new(dir.as_ref(), &self.progress)?, dir.as_ref());
+        let store = Store::committed(dir)?;
+        if let (Some(store), Some(asked)) = (&store, self.budget.partitions)
+            && store.partitions() != asked
+        {
+            let (dir, partitions) = (dir.display(), store.partitions());
+            return Err(Error::Usage(format!(
+                "{dir} has {partitions} partitions, not {asked}; leave -n out"
+            )));
+        }
+        self.store(sources, claim, store)
+    }
+
+    /// Writes the whole records of `sources` to `part-00000.txt` and on, in a new or empty directory.
+    ///
+    /// Each file keeps the order of the input, and starts with the header if that is CSV. A record
+    /// goes once to each partition that any of its keys belongs to. [`Summary::counted`] is the
+    /// records that had a key, and [`Summary::rows`] those written.
+    ///
+    /// ```
+    /// use hashtally::{Budget, KeySpec, Kind, Partitioner, Source};
+    ///
+    /// let keys = KeySpec { kind: Kind::Ints, fields: vec!["1".into()], ..KeySpec::default() };
+    /// let budget = Budget { partitions: Some(2), ..Budget::default() };
+    /// let orders = Source::Reader { name: "orders".into(), reader: Box::new(&b"3 tea\n8 jam\n5 rye\n"[..]) };
+    /// let dir = tempfile::tempdir()?;
+    /// Partitioner { keys, budget, ..Partitioner::default() }.write_records(vec![orders], &dir)?;
+    /// assert_eq!(std::fs::read(dir.path().join("part-00001.txt"))?, b"3 tea\n5 rye\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn write_records(&self, sources: Vec<Source>, dir: impl AsRef<Path>) -> Result<Summary> {
+        if self.keys.weight.is_some() {
+            return Err(Error::Usage("--records counts nothing, so it has no use for --weight".into()));
+        }
+        let opened = Opened::new(&self.keys, &self.budget, sources, None)?;
+        if let Some(store) = opened.stores.first() {
+            let dir = store.dir().display();
+            return Err(Error::Usage(format!(
+                "{dir} is a store, which holds counts and no records; name the original input"
+            )));
+        }
+        records::route(opened, dir.as_ref(), &self.progress)
+    }
+
+    fn store(&self, sources: Vec<Source>, claim: Claim, base: Option<Store>) -> Result<Summary> {
+        let mut opened = Opened::new(&self.keys, &self.budget, sources, base.as_ref())?;
+        let given = base.as_ref().map(Store::partitions).or(opened.ceilings.partitions);
+        let partitions = given.unwrap_or_else(|| default_partitions(&opened));
+        opened.ceilings.partitions = Some(partitions);
+        let keys = opened.keys.clone();
+        let stop_lists = keys.stop_lists.iter().map(Vec::len).sum::<usize>();
+        let scanner = Scanner::open(opened, Writer::memory(partitions) + 4 * stop_lists, &self.progress)?;
+        let writer = match base {
+            Some(store) => Writer::append(claim, store, &self.progress)?,
+            None => Writer::create(claim, &keys, partitions, &self.progress)?,
+        };
+
+        let (engine, mut packed) = (&scanner.engine, Packed::default());
+        let router = Router::published(partitions).for_keys(&engine.key_type);
+        scanner.partition(Some(router), Sieve::default(), |partitions, _| {
+            packed = pack(engine, partitions, &writer)?.into_iter().fold(packed, Packed::and);
+            Ok(true)
+        })?;
+        let summary =
+            scanner.complete(Summary { distinct: Some(packed.rows), rows: packed.rows, ..engine.summary() });
+        // A store that is read stands for the input that it was made from.
+        let original =
+            |bytes: u64, store: &Store| (bytes - store.bytes()).saturating_add(store.input_bytes());
+        let input_bytes = scanner.stores.iter().fold(summary.input_bytes, original);
+        writer.commit(Totals {
+            writes: 1,
+            input_bytes,
+            skipped: summary.skipped,
+            longest_key: packed.longest_key,
+        })?;
+        Ok(summary)
+    }
+}
+
+/// A store grows, and stores with one number of partitions are the quickest to count together, so
+/// there are only two defaults. Both are prime, and let a look-up read well under a hundredth.
+fn default_partitions(opened: &Opened) -> u32 {
+    let is_large = opened.input.stored_bytes().is_some_and(|bytes| bytes >= 1 << 30)
+        || opened.stores.iter().any(|store| store.input_bytes() >= 1 << 30);
+    if is_large && opened.ceilings.memory >= 64 * MIB { 1021 } else { 251 }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Packed {
+    rows: u64,
+    longest_key: usize,
+}
+
+impl Packed {
+    fn and(self, other: Packed) -> Packed {
+        Packed { rows: self.rows + other.rows, longest_key: self.longest_key.max(other.longest_key) }
+    }
+}
+
+/// Counts each of one pass's partitions into the store, on all threads.
+fn pack(engine: &Engine, partitions: &Partitions, to: &Writer) -> Result<Vec<Packed>> {
+    let Engine { shares, progress, .. } = engine;
+    progress.begin(Phase::Count, progress.snapshot().pass, Some(partitions.bytes()));
+    let stopped = AtomicBool::new(false);
+    let work = |_| {
+        let mut counter = engine.counter(shares.counting, shares.longest_key)?;
+        let (mut packer, mut rows) = (Packer::new(shares.sorting)?, 0);
+        while !stopped.load(Relaxed)
+            && let Some((index, partition)) = partitions.next()
+        {
+            let bytes = partition.bytes();
+            if bytes > 0 {
+                rows +=
+                    packer.pack(to, index, |sink| counter.count(Rc::new(partition), Residue::WHOLE, sink))?;
+            }
+            progress.advance(bytes)?;
+        }
+        Ok(Packed { rows, longest_key: packer.longest_key })
+    };
+    parallel(0..shares.threads.min(partitions.kept().len()), || stopped.store(true, Relaxed), work)
+}

@@ -1,0 +1,154 @@
+//! The sole right to write in a directory, and the clearing of what an unfinished write left there.
+//!
+//! While a write is under way the directory holds [`UNFINISHED`]. Only that mark makes it safe to
+//! delete partition files that no manifest owns: without it they are somebody's data.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{BLOCKS, MANIFEST, Store, part_index, part_path, text_parts};
+use crate::error::{Error, Result};
+use crate::progress::{Phase, Progress};
+
+/// A subdirectory for what is not yet in place.
+pub(super) const UNFINISHED: &str = "UNFINISHED";
+
+const BETWEEN_TRIES: Duration = Duration::from_millis(20);
+
+/// A locked directory. Dropping it undoes whatever has not been committed.
+pub(crate) struct Claim {
+    dir: PathBuf,
+    /// The lock is on the directory itself, and the system releases it however the process ends.
+    handle: File,
+    /// The directories that were made for it, innermost first.
+    made: Vec<PathBuf>,
+    is_marked: bool,
+}
+
+impl Claim {
+    /// Makes `dir` if need be, and waits until no other writer has it.
+    pub fn new(dir: &Path, progress: &Progress) -> Result<Claim> {
+        let failed = || Error::io(format!("write to {}", dir.display()));
+        loop {
+            let is_missing = |dir: &&Path| !dir.as_os_str().is_empty() && !dir.exists();
+            let made = dir.ancestors().take_while(is_missing).map(PathBuf::from).collect();
+            if dir.exists() && !dir.is_dir() {
+                return Err(failed()(ErrorKind::NotADirectory.into()));
+            }
+            let handle = fs::create_dir_all(dir).and_then(|()| File::open(dir)).map_err(failed())?;
+            while let Err(refusal) = handle.try_lock() {
+                if let TryLockError::Error(error) = refusal {
+                    return Err(Error::io(format_args!("lock {}", dir.display()))(error));
+                }
+                progress.begin(Phase::Wait, 0, None);
+                progress.advance(0)?;
+                std::thread::sleep(BETWEEN_TRIES);
+            }
+            // A writer that fails removes the directory if it made it.
+            let identity = |found: fs::Metadata| (found.dev(), found.ino());
+            if dir.metadata().ok().map(identity) == Some(handle.metadata().map(identity).map_err(failed())?) {
+                return Ok(Claim { dir: dir.into(), handle, made, is_marked: false });
+            }
+        }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub(super) fn unfinished(&self) -> PathBuf {
+        self.dir.join(UNFINISHED)
+    }
+
+    pub(super) fn failed(&self) -> impl FnOnce(io::Error) -> Error + use<> {
+        Error::io(format!("write to {}", self.dir.display()))
+    }
+
+    /// Fails unless the directory holds nothing but hidden files and what an unfinished write left.
+    pub(super) fn check_vacant(&self) -> Result<()> {
+        let was_marked = self.unfinished().is_dir();
+        let is_left_over = |name: &str| was_marked && (name == UNFINISHED || is_part(name));
+        for entry in fs::read_dir(&self.dir).map_err(self.failed())? {
+            let name = entry.map_err(self.failed())?.file_name();
+            let name = name.to_string_lossy();
+            if !(name.starts_with('.') || name == "lost+found" || is_left_over(&name)) {
+                let (dir, held) =
+                    (self.dir.display(), if self.dir.join(MANIFEST).exists() { "a store" } else { &name });
+                return Err(Error::Usage(format!(
+                    "{dir} already holds {held}; name a new or empty directory"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Marks a directory that holds a store or is vacant, and clears what is left over in it.
+    pub(super) fn begin(&mut self) -> Result<()> {
+        fs::create_dir_all(self.unfinished()).and_then(|()| self.sync()).map_err(self.failed())?;
+        self.is_marked = true;
+        self.clear()
+    }
+
+    /// Keeps the directory as it is, and removes the mark.
+    pub(super) fn finish(&mut self) -> io::Result<()> {
+        fs::remove_dir(self.unfinished())?;
+        (self.is_marked, self.made) = (false, Vec::new());
+        Ok(())
+    }
+
+    /// Makes the names in the directory durable, and the directory's own.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()?;
+        self.made.iter().try_for_each(|made| File::open(made.join(".."))?.sync_all())
+    }
+
+    /// Removes all that the manifest does not own. It goes by the manifest on disk, so it can never
+    /// undo a commit.
+    pub(super) fn clear(&self) -> Result<()> {
+        let store = Store::committed(&self.dir)?;
+        let parts = store.as_ref().map_or(&[][..], Store::parts);
+        let is_owned =
+            |name: &str| part_index(name, BLOCKS).is_some_and(|index| (index as usize) < parts.len());
+        remove_from(&self.unfinished(), |name| name == MANIFEST || is_part(name)).map_err(self.failed())?;
+        let is_stray = |name: &str| match store {
+            Some(_) => part_index(name, BLOCKS).is_some() && !is_owned(name),
+            None => is_part(name),
+        };
+        remove_from(&self.dir, is_stray).map_err(self.failed())?;
+        let Some(store) = &store else { return Ok(()) };
+        for (index, part) in (0..).zip(parts) {
+            if store.file_len(index)? > part.bytes {
+                let file = File::options().write(true).open(part_path(&self.dir, index, BLOCKS));
+                file.and_then(|file| file.set_len(part.bytes)).map_err(self.failed())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Claim {
+    /// If this fails the mark stays, and the next write tries again.
+    fn drop(&mut self) {
+        if self.is_marked && self.clear().is_ok() {
+            let _ = fs::remove_dir(self.unfinished());
+        }
+        let _ = self.made.iter().try_for_each(fs::remove_dir);
+    }
+}
+
+fn is_part(name: &str) -> bool {
+    [BLOCKS, text_parts::EXTENSION].iter().any(|extension| part_index(name, extension).is_some())
+}
+
+fn remove_from(dir: &Path, is_unwanted: impl Fn(&str) -> bool) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        if entry.file_name().to_str().is_some_and(&is_unwanted) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! One write to a store: blocks go past the committed end of each file, and a rename commits them.
+//!
+//! The order is what makes it atomic and durable: the blocks are synced, then the new manifest and
+//! the names of the files, and only then does that manifest take the place of the old.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::sync::Mutex;
+
+use rustix::process::{Resource, getrlimit};
+
+use super::{BLOCKS, Claim, MANIFEST, Manifest, Part, Store, Totals, part_path};
+use crate::block::Block;
+use crate::budget::KIB;
+use crate::error::{Error, Result};
+use crate::output_file::start_writeback;
+use crate::plan::KeySpec;
+use crate::progress::{Phase, Progress};
+use crate::sync::{lock, parallel};
+
+/// Syncs that wait at the same time share a journal commit and a flush of the disk's cache.
+const SYNCS_AT_ONCE: u64 = 16;
+
+pub(crate) struct Writer {
+    claim: Claim,
+    /// The manifest that this write starts from.
+    base: Manifest,
+    parts: Vec<Mutex<Part>>,
+    progress: Progress,
+}
+
+impl Writer {
+    /// What a writer takes for so many partitions, with the manifests that it reads and writes.
+    pub fn memory(partitions: u32) -> usize {
+        SYNCS_AT_ONCE as usize * 32 * KIB + partitions as usize * 6 * size_of::<Part>()
+    }
+
+    /// Starts a new store in a directory that is vacant, or whose store is empty.
+    pub fn create(mut claim: Claim, keys: &KeySpec, partitions: u32, progress: &Progress) -> Result<Writer> {
+        if Store::committed(claim.dir())?.is_none() {
+            claim.check_vacant()?;
+        }
+        claim.begin()?;
+        let parts = vec![Part::default(); partitions as usize];
+        Ok(Writer::new(claim, Manifest { keys: keys.clone(), totals: Totals::default(), parts }, progress))
+    }
+
+    /// Starts adding to `store`, which was read under `claim`.
+    pub fn append(mut claim: Claim, store: Store, progress: &Progress) -> Result<Writer> {
+        store.check_lengths()?;
+        claim.begin()?;
+        Ok(Writer::new(claim, store.manifest, progress))
+    }
+
+    fn new(claim: Claim, base: Manifest, progress: &Progress) -> Writer {
+        let parts = base.parts.iter().copied().map(Mutex::new).collect();
+        Writer { claim, base, parts, progress: progress.clone() }
+    }
+
+    /// Adds what `fill` writes to the end of partition `index`.
+    pub(super) fn extend<T>(&self, index: u32, fill: impl FnOnce(&mut Tail) -> Result<T>) -> Result<T> {
+        let mut part = lock(&self.parts[index as usize]);
+        let (start, file) = (part.bytes, self.open(index).map_err(self.failed(index))?);
+        let mut tail =
+            Tail { writer: self, index, file: BufWriter::with_capacity(Tail::BUFFER, file), part: &mut part };
+        let filled = fill(&mut tail)?;
+        tail.file.flush().map_err(self.failed(index))?;
+        // The disk then works while other partitions are counted, and leaves the commit little to wait for.
+        start_writeback(tail.file.get_ref(), start..tail.part.bytes);
+        Ok(filled)
+    }
+
+    fn open(&self, index: u32) -> io::Result<File> {
+        File::options().append(true).create(true).open(part_path(self.claim.dir(), index, BLOCKS))
+    }
+
+    fn failed(&self, index: u32) -> impl FnOnce(io::Error) -> Error {
+        move |error| {
+            Error::io(format_args!("write to {}", part_path(self.claim.dir(), index, BLOCKS).display()))(
+                error,
+            )
+        }
+    }
+
+    /// Makes all that was added part of the store, for good. Progress is reported after each step.
+    pub fn commit(mut self, added: Totals) -> Result<()> {
+        let parts: Vec<_> = self.parts.iter().map(|part| *lock(part)).collect();
+        parts.iter().try_fold(0u64, |sum, part| sum.checked_add(part.counted)).ok_or(Error::Overflow)?;
+        self.sync_parts(&parts)?;
+
+        let before = self.base.totals;
+        self.base.parts = parts;
+        self.base.totals = Totals {
+            writes: before.writes.saturating_add(added.writes),
+            input_bytes: before.input_bytes.saturating_add(added.input_bytes),
+            skipped: before.skipped.saturating_add(added.skipped),
+            longest_key: before.longest_key.max(added.longest_key),
+        };
+        let Writer { mut claim, base: manifest, progress, .. } = self;
+        let (draft, target) = (claim.unfinished().join(MANIFEST), claim.dir().join(MANIFEST));
+        let step =
+            |outcome: io::Result<()>| outcome.map_err(claim.failed()).and_then(|()| progress.advance(0));
+        let file = File::create(&draft).map_err(claim.failed())?;
+        step(target.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions())))?;
+        step(manifest.write(&file))?;
+        step(file.sync_all().and_then(|()| claim.sync()))?;
+        fs::rename(draft, target).map_err(claim.failed())?;
+        // It is too late to cancel, and a caller who was told so would write the same input again.
+        let _ = progress.advance(0);
+        let unsynced = format!(
+            "sync {}, which now holds this input but may lose it in a power cut",
+            claim.dir().display()
+        );
+        claim.sync().map_err(Error::io(unsynced))?;
+        let _ = progress.advance(0);
+        // An empty store that was replaced may have had more files. The next write would clear them too.
+        if before.writes > 0 || claim.clear().is_ok() {
+            let _ = claim.finish();
+        }
+        Ok(())
+    }
+
+    /// Syncs the files that have changed, and makes those that a new store has had no use for.
+    fn sync_parts(&self, parts: &[Part]) -> Result<()> {
+        let is_new = self.base.totals.writes == 0;
+        let changed = (0..parts.len()).filter(|&index| is_new || parts[index] != self.base.parts[index]);
+        let changed: Vec<_> = changed.map(|index| index as u32).collect();
+        let added = |index: u32| parts[index as usize].bytes - self.base.parts[index as usize].bytes;
+        self.progress.begin(
+            Phase::Commit,
+            self.progress.snapshot().pass,
+            Some(changed.iter().copied().map(added).sum()),
+        );
+        // Were each made just before its sync, each would need a journal commit of its own.
+        for &index in changed.iter().filter(|&&index| added(index) == 0) {
+            self.open(index).map_err(self.failed(index))?;
+        }
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let threads = (descriptors / 4).clamp(1, SYNCS_AT_ONCE) as usize;
+        let sync = |share: &[u32]| {
+            share.iter().try_for_each(|&index| {
+                self.open(index).and_then(|file| file.sync_data()).map_err(self.failed(index))?;
+                self.progress.advance(added(index))
+            })
+        };
+        parallel(changed.chunks(changed.len().div_ceil(threads).max(1)), || (), sync).map(drop)
+    }
+}
+
+/// The end of one partition's file.
+pub(super) struct Tail<'a> {
+    writer: &'a Writer,
+    index: u32,
+    file: BufWriter<File>,
+    part: &'a mut Part,
+}
+
+impl Tail<'_> {
+    pub const BUFFER: usize = 96 * KIB;
+
+    pub fn write(&mut self, block: Block) -> Result<()> {
+        block.write_to(&mut self.file).map_err(self.writer.failed(self.index))?;
+        let mut checksum = crc32fast::Hasher::new_with_initial(self.part.checksum);
+        block.parts.iter().for_each(|part| checksum.update(part));
+        self.part.checksum = checksum.finalize();
+        self.part.bytes += block.len() as u64;
+        self.part.rows += block.rows as u64;
+        Ok(())
+    }
+
+    /// The sum of the partition's counts, for whoever writes blocks to keep up.
+    pub fn counted(&mut self) -> &mut u64 {
+        &mut self.part.counted
+    }
+}
