@@ -8,6 +8,8 @@ mod generate;
 mod input;
 mod keys;
 mod output;
+mod records;
 mod reports;
+mod store;
 mod terminal;
 mod usage;
