@@ -1,7 +1,7 @@
 //! Large arrays that cost nothing until they are touched, and nothing once they are dropped.
 
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
 use memmap2::{MmapMut, MmapOptions};
@@ -21,6 +21,17 @@ impl<T: Pod> Buffer<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
         let pages = MmapOptions::new().len(len * size_of::<T>()).no_reserve_swap().map_anon();
         Ok(Buffer { pages: pages.map_err(Error::io("allocate memory"))?, item: PhantomData })
+    }
+
+    /// Makes the items in `range` resident now. A page that is read before it is written is
+    /// otherwise mapped twice, and the second time every core is interrupted.
+    pub fn touch(&self, range: Range<usize>) {
+        let (start, len) = (range.start * size_of::<T>(), range.len() * size_of::<T>());
+        #[cfg(target_os = "linux")]
+        // This is advice too, which kernels before 5.14 refuse.
+        let _ = self.pages.advise_range(memmap2::Advice::PopulateWrite, start, len);
+        #[cfg(not(target_os = "linux"))]
+        let _ = (start, len);
     }
 
     /// Asks for huge pages from item `start` on. They make touching and random access cheaper, but

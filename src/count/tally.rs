@@ -20,6 +20,10 @@ pub(super) struct Tally {
     covered: usize,
     /// No bit is set from this word on.
     used: usize,
+    /// The most that `used` has been.
+    touched: usize,
+    /// The bits that are set.
+    marked: u64,
     numbers: Vec<i64>,
     counts: Vec<u64>,
 }
@@ -30,7 +34,7 @@ impl Tally {
         let for_bits = if key_type.is_numeric() { memory / 8 * 5 } else { 0 };
         let table = Table::new(memory - for_bits + longest_key, longest_key)?;
         let seen = Buffer::zeroed(for_bits / size_of::<u64>())?;
-        Ok(Tally { table, seen, covered: 0, used: 0, numbers: vec![], counts: vec![] })
+        Ok(Tally { table, seen, covered: 0, used: 0, touched: 0, marked: 0, numbers: vec![], counts: vec![] })
     }
 
     /// Readies an empty tally for about `rows` rows.
@@ -53,6 +57,11 @@ impl Tally {
 
     /// Sets the bits of `singles`. Those that cannot be counted so go to `numbers`.
     fn mark(&mut self, singles: &[u32]) {
+        let highest = singles.iter().copied().fold(0, u32::max);
+        self.used = self.used.max(self.covered.min(highest as usize / 64 + 1));
+        if self.used > self.touched {
+            self.seen.touch(std::mem::replace(&mut self.touched, self.used)..self.used);
+        }
         let seen = &mut self.seen[..self.covered];
         self.numbers.clear();
         for group in singles.chunks(64) {
@@ -68,27 +77,27 @@ impl Tally {
                 repeats &= repeats - 1;
             }
         }
-        let highest = singles.iter().copied().fold(0, u32::max);
-        self.used = self.used.max(self.covered.min(highest as usize / 64 + 1));
+        self.marked += (singles.len() - self.numbers.len()) as u64;
     }
 
     /// Gives `sink` each key with its count, and is then empty. Returns the number of keys.
     pub fn drain(&mut self, residue: Residue, sink: &mut dyn Collect) -> Result<u64> {
-        let Tally { table, numbers, counts, .. } = self;
-        let seen = &mut self.seen[..self.used];
+        let Tally { table, numbers, counts, marked, .. } = self;
+        let seen = &mut self.seen[..std::mem::take(&mut self.used)];
         table.rows(&mut |batch| {
             let Keys::Numbers(quotients) = batch.keys else { return sink.take(batch) };
-            let mut take_bit = |quotient: i64| match seen.get_mut((quotient as u64 / 64) as usize) {
-                Some(word) => std::mem::replace(word, *word & !(1 << (quotient & 63))) >> (quotient & 63) & 1,
-                None => 0,
-            };
             counts.clear();
-            counts.extend(
-                quotients.iter().enumerate().map(|(i, &q)| batch.weight(i).wrapping_add(take_bit(q))),
-            );
+            counts.extend(quotients.iter().enumerate().map(|(index, &quotient)| {
+                let bit = seen
+                    .get_mut((quotient as u64 / 64) as usize)
+                    .map_or(0, |word| take_bit(word, quotient & 63));
+                *marked -= bit;
+                batch.weight(index).wrapping_add(bit)
+            }));
             sink.take(residue.restore_batch(Batch { weights: Some(counts), ..batch }, numbers))
         })?;
-        let distinct = table.len() as u64 + seen.iter().map(|word| u64::from(word.count_ones())).sum::<u64>();
+        let distinct = table.len() as u64 + std::mem::take(marked);
+        table.clear()?;
 
         if sink.least_count() <= 1 {
             numbers.resize(MAX_BATCH + 1, 0);
@@ -99,27 +108,33 @@ impl Tally {
                 }
             }
         }
-        self.seen[..std::mem::take(&mut self.used)].fill(0);
-        self.table.clear()?;
+        seen.fill(0);
         Ok(distinct)
     }
 }
 
-/// Writes `number(i)` for each bit `i` that is set in `words`, and returns how many there are.
-/// `out` has room for one more.
+/// Clears a bit, and returns what it was.
+#[inline(always)]
+fn take_bit(word: &mut u64, bit: i64) -> u64 {
+    std::mem::replace(word, *word & !(1 << bit)) >> bit & 1
+}
+
+/// Writes `number(i)` for each bit `i` that is set in at most 64 `words`, and returns how many there
+/// are. `out` has room for one more.
 #[inline(always)]
 fn list_bits(words: &[u64], out: &mut [i64], number: impl Fn(i64) -> i64) -> usize {
+    let mut in_use = words.iter().rev().fold(0, |in_use, &word| 2 * in_use + u64::from(word != 0));
     let mut len = 0;
-    for (start, mut word) in (0..).step_by(64).zip(words.iter().copied()) {
-        // Four at a time, set or not, so that the loop's end is seldom a surprise.
-        loop {
-            for _ in 0..4 {
-                out[len] = number(start + i64::from(word.trailing_zeros()));
+    while in_use != 0 {
+        let index = in_use.trailing_zeros();
+        in_use &= in_use - 1;
+        let mut word = words[index as usize];
+        // Three at a time, set or not, so that the loop's end is seldom a surprise.
+        while word != 0 {
+            for _ in 0..3 {
+                out[len] = number((64 * index + word.trailing_zeros()).into());
                 len += usize::from(word != 0);
                 word &= word.wrapping_sub(1);
-            }
-            if word == 0 {
-                break;
             }
         }
     }

@@ -56,7 +56,9 @@ impl Scanner {
         let start = || {
             let mut table = Table::new(table_memory, 0)?;
             table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED));
-            Ok(Skim { table, buckets: Buffer::zeroed(BUCKETS as usize)?, seen: 0, has_missed: false })
+            let buckets = Buffer::zeroed(BUCKETS as usize)?;
+            buckets.touch(0..buckets.len());
+            Ok(Skim { table, buckets, seen: 0, has_missed: false })
         };
         match self.pass(&Sieve::default(), start, |skim, batch| self.skim(skim, batch, k, &hasher))? {
             Some(skims) => conclude(&self.engine, &skims, k, hasher),

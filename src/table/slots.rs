@@ -44,7 +44,10 @@ pub(super) struct Slots<I> {
 impl<I: Id> Slots<I> {
     pub fn new(capacity: usize) -> Result<Self> {
         let slots = Buffer::zeroed(capacity + PADDING_SLOTS)?;
-        slots.prefer_huge_pages(0);
+        if capacity > FEWEST_SLOTS {
+            slots.prefer_huge_pages(0);
+            slots.touch(0..capacity);
+        }
         Ok(Slots { slots, len: 0, staged: vec![Staged { id: I::zeroed(), home: 0 }; GROUP] })
     }
 
