@@ -30,11 +30,6 @@ pub(super) struct Selection {
     pub weight: Option<usize>,
 }
 
-/// The distinct fields that `spec` reads, in the order of their slots.
-pub(crate) fn field_names(spec: &KeySpec) -> Result<Vec<String>> {
-    Ok(Selection::new(spec)?.names)
-}
-
 impl Selection {
     pub fn new(spec: &KeySpec) -> Result<Self> {
         let mut selection = Selection::default();
