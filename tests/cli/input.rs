@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use crate::common::{Run, Sandbox, count};
 
@@ -12,14 +12,6 @@ fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_ref()).unwrap();
     encoder.finish().unwrap()
-}
-
-/// Runs a shell script in which `hashtally` is the built command.
-fn shell(sandbox: &Sandbox, script: &str) -> Run {
-    let script = format!("hashtally() {{ \"$0\" \"$@\"; }}; {script}");
-    let mut command = Command::new("sh");
-    command.args(["-c", &script, env!("CARGO_BIN_EXE_hashtally")]).current_dir(sandbox.path(""));
-    command.output().unwrap().into()
 }
 
 #[test]
@@ -47,7 +39,7 @@ fn redirected_input_is_read_from_where_it_stands() {
 #[test]
 fn named_pipes_may_be_written_one_after_the_other() {
     let script = "mkfifo p q; (yes a | head -n 900000 > p; echo b > q) & hashtally count p q";
-    assert_eq!(shell(&Sandbox::new(), script).text(), "900000\ta\n1\tb\n");
+    assert_eq!(Sandbox::new().shell(script).text(), "900000\ta\n1\tb\n");
 }
 
 #[test]
@@ -57,7 +49,7 @@ fn thousands_of_files_need_few_descriptors() {
         let text = format!("{}\n", index % 2).into_bytes();
         sandbox.write(format!("{index}.log"), if index % 3 == 0 { gzip(text) } else { text });
     }
-    assert_eq!(shell(&sandbox, "ulimit -n 24; hashtally count -j 32 *.log").text(), "1000\t0\n1000\t1\n");
+    assert_eq!(sandbox.shell("ulimit -n 24; hashtally count -j 32 *.log").text(), "1000\t0\n1000\t1\n");
 }
 
 #[test]
@@ -125,6 +117,6 @@ fn an_encoding_is_applied_checked_and_must_be_known() {
 
 #[test]
 fn an_endless_record_fails_at_once_with_its_place() {
-    let run = shell(&Sandbox::new(), "(echo a; yes | tr -d '\\n') | hashtally count -m 16M -f 1");
+    let run = Sandbox::new().shell("(echo a; yes | tr -d '\\n') | hashtally count -m 16M -f 1");
     run.fails(1).says("standard input, line 2").says("--max-key");
 }

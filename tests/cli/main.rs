@@ -3,6 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(target_os = "linux")]
+mod ceilings;
 mod csv;
 mod generate;
 mod input;
@@ -11,5 +13,9 @@ mod output;
 mod records;
 mod reports;
 mod store;
+#[cfg(target_os = "linux")]
+mod signals;
 mod terminal;
 mod usage;
+#[cfg(target_os = "linux")]
+mod watch;

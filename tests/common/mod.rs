@@ -43,6 +43,14 @@ impl Sandbox {
         command
     }
 
+    /// Runs a shell script in which `hashtally` is the built command.
+    pub fn shell(&self, script: &str) -> Run {
+        let script = format!("hashtally() {{ \"$0\" \"$@\"; }}; {script}");
+        let mut command = process::Command::new("sh");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_hashtally")]).current_dir(&self.0);
+        command.output().unwrap().into()
+    }
+
     /// Runs `hashtally ARGS` with nothing on standard input.
     pub fn run(&self, args: &str) -> Run {
         self.pipe(args, "")

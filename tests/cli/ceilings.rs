@@ -1,0 +1,212 @@
+//! The ceilings on memory and disk, measured from outside, and the system's own limits.
+
+use std::fs;
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use hashtally::Size;
+
+use crate::common::{Run, Sandbox};
+use crate::watch::{distinct_lines, watch};
+
+const MIB: u64 = 1 << 20;
+/// The most that a release build's pages have come to, without the dictionaries of `--words`.
+const RELEASE_PAGES: u64 = 8 * MIB + MIB / 2;
+
+/// Runs `count ARGS` with so many MiB, checks its peak, and returns the disk that it took.
+#[track_caller]
+fn stays_under(sandbox: &Sandbox, mebibytes: u64, args: &str) -> u64 {
+    let (run, peaks) = watch(sandbox, &format!("count -m {mebibytes}M {args}"));
+    run.bytes();
+    // The ceiling does not allow for the bulkier code of a debug build.
+    let bulk = if cfg!(debug_assertions) { peaks.program.saturating_sub(RELEASE_PAGES) } else { 0 };
+    assert!((1..=mebibytes * MIB + bulk).contains(&peaks.memory), "-m {mebibytes}M {args}: {peaks:?}");
+    peaks.disk
+}
+
+/// The size after the last `flag` in the message of a run that failed.
+fn advised(run: &Run, flag: &str) -> u64 {
+    let (_, rest) = run.fails(1).says("would do").stderr.rsplit_once(flag).unwrap();
+    rest.split_whitespace().next().unwrap().parse::<Size>().unwrap().0
+}
+
+fn gzip(text: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// A sandbox whose file `in` has `len` distinct keys that do not compress to less than half.
+fn with_keys(len: u64) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", distinct_lines(len, |bits| format!("{bits:x}{:x}", bits.wrapping_mul(bits))));
+    sandbox
+}
+
+#[test]
+fn memory_stays_under_the_ceiling_with_keys_twenty_times_the_least() {
+    let (sandbox, len) = (Sandbox::new(), 20 * 16 * MIB / 256);
+    sandbox.write("in", distinct_lines(len, |bits| format!("{bits:016x}").repeat(16)));
+    for (mebibytes, args) in [(16, "--sort count"), (64, "--sort key"), (256, "--sort count-asc")] {
+        stays_under(&sandbox, mebibytes, &format!("-j 64 {args} in"));
+        assert_eq!(sandbox.path("rows").metadata().unwrap().len(), len * 259);
+    }
+}
+
+#[test]
+fn memory_stays_under_the_ceiling_with_millions_of_addresses() {
+    let sandbox = Sandbox::new();
+    sandbox.run("generate ips --records 4000000 -o in").bytes();
+    for (mebibytes, args) in [(16, ""), (16, "-n 1000 --sort none"), (16, "-n 1 -k 9"), (64, "-j 64")] {
+        stays_under(&sandbox, mebibytes, &format!("--ips {args} in"));
+    }
+}
+
+#[test]
+fn every_form_of_key_spills_within_the_least_memory() {
+    let sandbox = Sandbox::new();
+    let lines = |line: fn(u64) -> String| distinct_lines(200_000, line);
+    let text = lines(|bits| format!("Ü{bits:x} {bits}"));
+    let han = |bits: u64| char::from_u32(0x4e00 + bits as u32 % 20_000).unwrap();
+    sandbox
+        .write("text", &text)
+        .write("text.gz", gzip(text.as_bytes()))
+        .write("text.zst", zstd::encode_all(text.as_bytes(), 3).unwrap())
+        .write("words", distinct_lines(200_000, |bits| format!("{}{} é{bits:x}", han(bits), han(bits >> 32))))
+        .write("ints", distinct_lines(600_000, |bits| (bits as i64).to_string()))
+        .write("csv", "a,b\n".to_owned() + &lines(|bits| format!("{bits:x},\"x,{bits}\"")))
+        .write("json", lines(|bits| format!("{{\"a\":\"{bits:x}\",\"b\":{{\"c\":{bits}}}}}")))
+        .write("stop", distinct_lines(500, |bits| format!("{:x}", bits >> 40)));
+    let forms = [
+        "text.gz -k 10",
+        "text.zst --sort key",
+        "text -i -f 2,1 --format csv",
+        "text --tokens --stop-words stop --sort none",
+        "text -e '([0-9a-f]+) ([0-9]+)' --grep Ü",
+        "words --words",
+        "ints --ints --sort count-asc",
+        "csv --csv -f a,b",
+        "json --json -f a,b.c --format jsonl",
+    ];
+    for form in forms {
+        assert!(stays_under(&sandbox, 16, &format!("-j 64 {form}")) > 0, "{form} did not spill");
+    }
+}
+
+#[test]
+fn the_memory_that_a_refusal_names_is_enough() {
+    let sandbox = Sandbox::new();
+    let long_among_short =
+        |bits: u64| format!("{bits:016x}").repeat(if bits.is_multiple_of(5000) { 1 << 16 } else { 2 });
+    sandbox.write("in", distinct_lines(150_000, long_among_short));
+    sandbox.run("count -m 16M in").fails(1).says("raise --max-key");
+    for args in ["--max-key 1M in", "--max-key 2M -f 1,1 --sort none in", "--max-key 1M -n 65536 -k 3 in"] {
+        let memory = advised(&sandbox.run(&format!("count -m 16M {args}")), "-m ");
+        stays_under(&sandbox, memory.div_ceil(MIB), args);
+    }
+}
+
+#[test]
+fn every_disk_ceiling_holds_and_gives_the_same_rows() {
+    let sandbox = with_keys(300_000);
+    for report in ["-k 500", "-k 500 --sort key", "-k 500 --sort count-asc", "--sort none"] {
+        let rows = || {
+            let mut rows: Vec<_> = sandbox.read("rows").lines().map(String::from).collect();
+            if report == "--sort none" {
+                rows.sort_unstable();
+            }
+            rows
+        };
+        assert!(stays_under(&sandbox, 16, &format!("{report} in")) > 2 * MIB);
+        let expected = rows();
+        for disk in [0, 2 * MIB] {
+            let used = stays_under(&sandbox, 16, &format!("{report} --disk {disk} in"));
+            assert!((disk / 2..=disk).contains(&used), "{report}: {used} bytes under --disk {disk}");
+            assert!(rows() == expected, "{report} --disk {disk}");
+        }
+    }
+}
+
+#[test]
+fn the_disk_that_a_refusal_names_is_enough_and_holds() {
+    let sandbox = with_keys(300_000);
+    let expected = sandbox.run("count in");
+    for args in ["-m 16M --disk 0", "-m 16M --disk 2M", "-m 16M --disk 0 -n 1"] {
+        let disk = advised(sandbox.run(&format!("count {args} in")).says("--sort none"), "--disk ");
+        assert!(stays_under(&sandbox, 16, &format!("--disk {disk} in")) <= disk);
+        assert!(sandbox.read("rows") == expected.text());
+    }
+}
+
+#[test]
+fn a_heavy_spill_of_many_inputs_needs_few_descriptors() {
+    let sandbox = Sandbox::new();
+    let text = distinct_lines(800_000, |bits| format!("{bits:x}{:x}", bits.wrapping_mul(bits)));
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    for (index, part) in lines.chunks(20_000).map(<[_]>::concat).enumerate() {
+        sandbox.write(format!("in{index}"), if index % 8 == 0 { gzip(part.as_bytes()) } else { part.into() });
+    }
+    let run =
+        sandbox.shell("ulimit -n 24; hashtally count -m 48M --max-key 1K -j 16 --stats stats -o out in*");
+    assert_eq!(run.text(), "");
+    assert_eq!(sandbox.read("out").len(), text.len() + 2 * lines.len());
+    let stats: serde_json::Value = serde_json::from_str(&sandbox.read("stats")).unwrap();
+    assert!(
+        stats["threads"].as_u64() >= Some(8) && stats["peak_disk_bytes"].as_u64() > Some(16 * MIB),
+        "{stats}"
+    );
+}
+
+#[test]
+fn a_limit_on_address_space_lowers_the_memory_and_the_threads() {
+    let sandbox = with_keys(200_000);
+    let expected = sandbox.run("count in");
+    for (limit, args) in [("-v 400000", "-j 16"), ("-v 200000", "-m 1G"), ("-d 100000", "-m 1G -j 16")] {
+        assert!(
+            sandbox.shell(&format!("ulimit {limit}; hashtally count {args} in")).text() == expected.text()
+        );
+    }
+}
+
+#[test]
+fn a_limit_on_file_size_is_a_disk_ceiling() {
+    let sandbox = with_keys(300_000);
+    let limited = |args| sandbox.shell(&format!("ulimit -f 3000; hashtally count -m 16M {args} in"));
+    assert_eq!(limited("-k 9").text(), sandbox.run("count -k 9 in").text());
+    limited("--disk 1G").fails(1).says("no ulimit -f would do");
+}
+
+#[test]
+fn an_output_that_fills_its_device_fails_with_the_cause() {
+    let sandbox = with_keys(100_000);
+    for args in ["", "--sort none"] {
+        sandbox.run(&format!("count -j 4 {args} in -o /dev/full")).fails(1).says("/dev/full: No space left");
+        let script = format!("trap '' XFSZ; ulimit -f 1000; hashtally count -j 4 {args} in -o out");
+        sandbox.write("out", "kept\n").shell(&script).fails(1).says("out: File too large");
+        assert_eq!(sandbox.read("out"), "kept\n");
+        assert_eq!(sandbox.names(), ["in", "out"]);
+    }
+}
+
+#[test]
+fn a_temporary_directory_that_is_not_there_is_named() {
+    let sandbox = with_keys(200_000);
+    sandbox.run("count -T gone in").fails(1).says("cannot use gone for temporary files");
+    sandbox.shell("export TMPDIR=gone; hashtally count -m 16M in").fails(1).says("a temporary file in gone");
+    fs::write(sandbox.path("in"), "a\n").unwrap();
+    assert_eq!(sandbox.shell("export TMPDIR=gone; hashtally count -m 16M in").text(), "1\ta\n");
+}
+
+#[test]
+fn counts_past_32_bits_survive_a_spill_and_a_merge() {
+    let sandbox = Sandbox::new();
+    let keys = distinct_lines(250_000, |bits| format!("{} {}", bits >> 1, u32::MAX));
+    sandbox.write("in", format!("7 {}\n{keys}{keys}7 1\n", 1u64 << 62));
+    for kind in ["", "--ints"] {
+        assert!(stays_under(&sandbox, 16, &format!("{kind} -f 1 --weight 2 in")) > 0);
+        let rows = sandbox.read("rows");
+        let rest = rows.strip_prefix("4611686018427387905\t7\n").unwrap();
+        assert_eq!(rest.lines().filter(|row| row.starts_with("8589934590\t")).count(), 250_000);
+    }
+}
