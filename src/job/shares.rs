@@ -14,9 +14,11 @@ use crate::report::MergeRoom;
 /// x86-64 Linux, by how the binary had got into the page cache.
 pub(crate) const PROCESS: usize = 9 * MIB;
 /// A thread's stack, and its batches and other small buffers.
-pub(super) const THREAD: usize = 384 * KIB;
+pub(super) const THREAD: usize = 256 * KIB;
 /// The least that a thread can work in, beside what is fixed.
-const LEAST_WORK: usize = 512 * KIB;
+const LEAST_WORK: usize = 384 * KIB;
+/// The part of [`CODEC_MEMORY`] that a thread can do without while it reads no block.
+const DECODER: usize = CODEC_MEMORY / 2;
 /// The long keys that a thread has freed and the allocator has kept.
 const FREED_KEYS: usize = 2;
 /// More than this makes no thread faster.
@@ -71,12 +73,12 @@ impl Shares {
         };
         let given = ceilings.partitions.unwrap_or(0) as usize;
         let usable = ceilings.memory.checked_sub(PROCESS + needs.shared + given * PARTITION)?;
-        let fixed_one = THREAD + CODEC_MEMORY + needs.per_thread;
+        let fixed_one = THREAD + CODEC_MEMORY - DECODER + needs.per_thread;
         let fixed_two = THREAD + CODEC_MEMORY + 3 * longest_key;
         let fixed_three = THREAD + CODEC_MEMORY + MergeRoom::LONG_KEYS * longest_key;
         let least_lanes = given * Lanes::LEAST_PER_PARTITION;
         let least_thread = (fixed_one + 2 * least_lanes).max(fixed_two).max(fixed_three) + LEAST_WORK;
-        let least_space = longest_key + 256 * KIB;
+        let least_space = longest_key + 128 * KIB;
         let freed = FREED_KEYS * longest_key;
         usable.checked_sub(least_thread + freed + least_space)?;
 
@@ -96,9 +98,11 @@ impl Shares {
         };
         let thread = least_thread + extra.min(MOST_WORK);
 
-        let (one, two) = (thread - fixed_one, thread - fixed_two);
-        let merging =
-            (one / 5 > longest_key / 2 + 256 * KIB && one / 2 > least_lanes + longest_key).then_some(one / 5);
+        let (phase_one, two) = (thread - fixed_one, thread - fixed_two);
+        let less = phase_one.saturating_sub(DECODER);
+        let merging = (less / 5 > longest_key / 2 + 192 * KIB && less / 2 > least_lanes + longest_key)
+            .then_some(less / 5);
+        let one = if merging.is_some() { less } else { phase_one };
         let for_tables = one / 2 - merging.map_or(0, |merging| merging + longest_key / 2);
         let lanes = Lanes::new(one / 2 - merging.map_or(0, |_| longest_key / 2), key_type);
         let wanted = match needs.input_bytes {
@@ -107,7 +111,8 @@ impl Shares {
             None if key_type.is_numeric() => 1024,
             None => 256,
         };
-        let counting = two / 5 * 2;
+        // Small budgets split the most, and each piece needs a buffer.
+        let splitting = (two / 10).max((two / 5).min(512 * KIB));
         Some(Shares {
             threads,
             partitions: ceilings.partitions.unwrap_or_else(|| lanes.partitions(wanted)),
@@ -117,10 +122,10 @@ impl Shares {
             hot: if key_type.is_numeric() { for_tables.min(24 * MIB) } else { for_tables },
             lanes,
             merging,
-            phase_one: one,
-            counting,
-            sorting: (two / 2).min(MOST_SORTING),
-            splitting: Lanes::new(two / 10, key_type),
+            phase_one,
+            counting: two / 5 * 2,
+            sorting: (two / 5 * 3 - splitting).min(MOST_SORTING),
+            splitting: Lanes::new(splitting, key_type),
             writing: MergeRoom { threads, memory: thread - fixed_three },
         })
     }
