@@ -11,8 +11,8 @@ use crate::common::{Run, Sandbox};
 use crate::watch::{distinct_lines, watch};
 
 const MIB: u64 = 1 << 20;
-/// The most that a release build's pages have come to, without the dictionaries of `--words`.
-const RELEASE_PAGES: u64 = 8 * MIB + MIB / 2;
+/// About what the pages of a release build come to.
+const RELEASE_PAGES: u64 = 7 * MIB + MIB / 2;
 
 /// Runs `count ARGS` with so many MiB, checks its peak, and returns the disk that it took.
 #[track_caller]
@@ -69,11 +69,12 @@ fn every_form_of_key_spills_within_the_least_memory() {
     let lines = |line: fn(u64) -> String| distinct_lines(200_000, line);
     let text = lines(|bits| format!("Ü{bits:x} {bits}"));
     let han = |bits: u64| char::from_u32(0x4e00 + bits as u32 % 20_000).unwrap();
+    let words = distinct_lines(200_000, |bits| format!("{}{} é{bits:x}", han(bits), han(bits >> 32)));
     sandbox
         .write("text", &text)
         .write("text.gz", gzip(text.as_bytes()))
         .write("text.zst", zstd::encode_all(text.as_bytes(), 3).unwrap())
-        .write("words", distinct_lines(200_000, |bits| format!("{}{} é{bits:x}", han(bits), han(bits >> 32))))
+        .write("words.gz", gzip(words.as_bytes()))
         .write("ints", distinct_lines(600_000, |bits| (bits as i64).to_string()))
         .write("csv", "a,b\n".to_owned() + &lines(|bits| format!("{bits:x},\"x,{bits}\"")))
         .write("json", lines(|bits| format!("{{\"a\":\"{bits:x}\",\"b\":{{\"c\":{bits}}}}}")))
@@ -84,7 +85,7 @@ fn every_form_of_key_spills_within_the_least_memory() {
         "text -i -f 2,1 --format csv",
         "text --tokens --stop-words stop --sort none",
         "text -e '([0-9a-f]+) ([0-9]+)' --grep Ü",
-        "words --words",
+        "words.gz --words --stop-words stop",
         "ints --ints --sort count-asc",
         "csv --csv -f a,b",
         "json --json -f a,b.c --format jsonl",
