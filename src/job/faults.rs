@@ -63,9 +63,9 @@ impl Case {
     /// `arm` is called just before the temporary space is made.
     fn write(&self, threads: usize, arm: impl FnOnce(), out: &mut (dyn Write + Send)) -> Result<Summary> {
         let job = &self.job;
-        let (ceilings, input, extractor) = job.open(vec![self.input.path().into()])?;
-        let key_type = extractor.key_type().clone();
-        let mut scanner = Scanner::open(input, extractor, &ceilings, 0, &job.progress)?;
+        let opened = job.open(vec![self.input.path().into()])?;
+        let (ceilings, key_type) = (opened.ceilings.clone(), opened.extractor.key_type().clone());
+        let mut scanner = Scanner::open(opened, 0, &job.progress)?;
         let shares = Shares {
             threads,
             partitions: 2,

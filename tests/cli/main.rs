@@ -12,9 +12,9 @@ mod keys;
 mod output;
 mod records;
 mod reports;
-mod store;
 #[cfg(target_os = "linux")]
 mod signals;
+mod store;
 mod terminal;
 mod usage;
 #[cfg(target_os = "linux")]
