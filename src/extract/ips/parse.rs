@@ -160,7 +160,7 @@ fn v6<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(IpAddr, usize)> {
     // The run of digits and colons, less a last colon that is only punctuation.
     let mut len = (hex | colons).trailing_ones() as usize;
     let gaps = colons & colons >> 1 & low_bits(len);
-    if len < 2 || len > LONGEST || gaps.count_ones() > 1 || colons & !gaps & 1 != 0 {
+    if !(2..=LONGEST).contains(&len) || gaps.count_ones() > 1 || colons & !gaps & 1 != 0 {
         return None;
     }
     len -= (colons >> (len - 1) & !gaps >> (len - 2) & 1) as usize;
