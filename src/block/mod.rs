@@ -79,14 +79,14 @@ pub(crate) struct Frame {
 impl Frame {
     /// Reads the next block of `from`, or returns false at its end.
     pub fn read(&mut self, from: &mut dyn Read, origin: &Origin) -> Result<bool> {
-        if let Err(error) = from.read_exact(&mut self.header[..1]) {
-            return if error.kind() == io::ErrorKind::UnexpectedEof {
-                Ok(false)
-            } else {
-                Err(origin.failed(error))
-            };
-        }
-        from.read_exact(&mut self.header[1..]).map_err(|error| origin.failed(error))?;
+        let start = loop {
+            match from.read(&mut self.header) {
+                Ok(0) => return Ok(false),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                read => break read.map_err(|error| origin.failed(error))?,
+            }
+        };
+        from.read_exact(&mut self.header[start..]).map_err(|error| origin.failed(error))?;
         let len = self.stored_len();
         if len > PAYLOAD + origin.longest_key {
             return Err(origin.damaged("a block's length is impossible"));

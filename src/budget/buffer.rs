@@ -20,7 +20,13 @@ pub(crate) struct Buffer<T> {
 impl<T: Pod> Buffer<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
         let pages = MmapOptions::new().len(len * size_of::<T>()).no_reserve_swap().map_anon();
-        Ok(Buffer { pages: pages.map_err(Error::io("allocate memory"))?, item: PhantomData })
+        let pages = pages.map_err(Error::io("allocate memory"))?;
+        // Some systems hand out huge pages unasked, and then one byte that is touched costs 2 MiB.
+        #[cfg(target_os = "linux")]
+        if pages.len() >= 2 * super::MIB {
+            let _ = pages.advise(memmap2::Advice::NoHugePage);
+        }
+        Ok(Buffer { pages, item: PhantomData })
     }
 
     /// Makes the items in `range` resident now. A page that is read before it is written is

@@ -108,7 +108,7 @@ impl<'a> Results<'a> {
     fn prepare_for_more(&self) -> Result<()> {
         let Engine { shares, space, progress, .. } = self.engine;
         match self.report.top {
-            Some(top) => self.runs.condense(1, Some(top.saturating_add(1)), shares.writing, progress),
+            Some(_) => self.runs.condense(1, self.limit(), shares.writing, progress),
             None if self.report.min_count <= 1 && self.space_needed() > space.capacity() / 4 * 5 => {
                 Err(Runs::no_room())
             }
@@ -116,7 +116,26 @@ impl<'a> Results<'a> {
         }
     }
 
+    /// Counts all of `supply`, stopping now and then to merge runs, so that their list stays short.
     fn count_all(&self, supply: &dyn Supply) -> Result<()> {
+        let Engine { shares, progress, .. } = self.engine;
+        loop {
+            let most_runs = (16 * self.runs.fan_in(shares.writing)).max(4 * shares.threads);
+            self.count_some(supply, most_runs)?;
+            if self.runs.len() < most_runs || self.output.is_full() {
+                return Ok(());
+            }
+            self.runs.condense(most_runs / 2, self.limit(), shares.writing, progress)?;
+        }
+    }
+
+    /// The rows that a merge must keep: one more than is wanted tells whether there are more.
+    fn limit(&self) -> Option<u64> {
+        self.report.top.map(|top| top.saturating_add(1))
+    }
+
+    /// Counts partitions until there are none, or `most_runs` runs.
+    fn count_some(&self, supply: &dyn Supply, most_runs: usize) -> Result<()> {
         let Engine { shares, progress, .. } = self.engine;
         let (stop, make_room) = (|| self.output.close(), || supply.shed());
         let work = |_| {
@@ -135,6 +154,7 @@ impl<'a> Results<'a> {
             };
             let mut counter = self.engine.counter(counting, shares.longest_key)?;
             while !self.output.is_full()
+                && self.runs.len() < most_runs
                 && let Some((residue, blocks)) = supply.next()?
             {
                 let (bytes, rows) = (blocks.bytes(), blocks.rows());
@@ -155,7 +175,7 @@ impl<'a> Results<'a> {
         let Engine { shares, progress, .. } = self.engine;
         let distinct = (!self.output.is_full()).then_some(self.distinct.load(Relaxed));
         if self.report.order != Order::Unsorted {
-            let limit = self.report.top.map(|top| top.saturating_add(1));
+            let limit = self.limit();
             progress.begin(
                 Phase::Write,
                 progress.snapshot().pass,

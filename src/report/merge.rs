@@ -37,14 +37,15 @@ impl MergeRoom {
     fn third(self) -> usize {
         self.memory / 3
     }
-
-    /// The most runs that leave half of a window for rows of its own.
-    fn fan_in(self, longest_key: usize) -> usize {
-        (self.third() / 2 / PIECE_COST.max(longest_key)).max(2)
-    }
 }
 
 impl Runs {
+    /// The most runs that one merge takes.
+    pub fn fan_in(&self, room: MergeRoom) -> usize {
+        // Half of a window must be left for rows of its own.
+        (room.third() / 2 / PIECE_COST.max(self.longest_key.load(Relaxed))).max(2)
+    }
+
     /// Merges the shortest runs until at most `most` are left, keeping `limit` rows of each merge.
     pub fn condense(
         &self,
@@ -53,11 +54,11 @@ impl Runs {
         room: MergeRoom,
         progress: &Progress,
     ) -> Result<()> {
-        let fan_in = room.fan_in(self.longest_key.load(Relaxed));
+        let fan_in = self.fan_in(room);
         loop {
             let shortest = {
                 let mut list = lock(&self.list);
-                let Some(excess @ 1..) = list.len().checked_sub(most.min(fan_in)) else { return Ok(()) };
+                let Some(excess @ 1..) = list.len().checked_sub(most) else { return Ok(()) };
                 list.sort_unstable_by_key(|run| std::cmp::Reverse(run.rows));
                 let kept = list.len() - fan_in.min(excess + 1);
                 list.split_off(kept)
@@ -79,7 +80,7 @@ impl Runs {
         room: MergeRoom,
         progress: &Progress,
     ) -> Result<()> {
-        self.condense(usize::MAX, limit, room, progress)?;
+        self.condense(self.fan_in(room), limit, room, progress)?;
         let runs = std::mem::take(&mut *lock(&self.list));
         self.merge(runs, output, room, &|rows| progress.advance(rows))
     }

@@ -61,6 +61,10 @@ impl Runs {
         Error::Disk("there is no room for sorted runs".into())
     }
 
+    pub fn len(&self) -> usize {
+        lock(&self.list).len()
+    }
+
     pub fn rows(&self) -> u64 {
         lock(&self.list).iter().map(|run| run.rows).sum()
     }
