@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times `hashtally archive` beside a client-side select, insert, delete loop.
 
-    benches/archive.py                  both databases at full size: about 10 minutes and 10 GB of disk
+    benches/archive.py                  both databases at full size, on about 11 GB of disk
     benches/archive.py sqlite --rows 2000000
 
 It builds hashtally, installs psycopg under target/ and starts a throwaway PostgreSQL. Every contender
@@ -195,7 +195,9 @@ def race_postgres(binary: Path, old: int) -> Iterator[Timing]:
 def report(title: str, rows: int, timings: Iterator[Timing]) -> None:
     """Prints a Markdown table. The first timing is the one that the others are compared with."""
     print(f"\n{title}, {rows:,} rows moved\n")
-    print("| Contender | Seconds | Rows a second | Speed | Peak resident |\n|---|--:|--:|--:|--:|", flush=True)
+    print(
+        "| Contender | Seconds | Rows a second | Speed | Peak resident |\n|---|--:|--:|--:|--:|", flush=True
+    )
     baseline = None
     for timing in timings:
         baseline = baseline or timing.seconds
@@ -210,7 +212,7 @@ def restart_beside_a_server() -> None:
         subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
     subprocess.run([python, "-m", "pip", "install", "--quiet", "psycopg[binary]>=3.2,<4"], check=True)
     script = ROOT / ".ci" / "postgres"
-    os.execv(script, [script, python, *sys.argv])
+    os.execv(script, [str(script), str(python), *sys.argv])
 
 
 def main() -> None:
