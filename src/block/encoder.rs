@@ -32,6 +32,8 @@ pub(crate) struct Encoder {
     /// A header's room and the longest compressed payload, so that it is zeroed only once.
     compressed: Vec<u8>,
     text_rows: Vec<u8>,
+    /// The blocks still to be left plain before LZ4 is tried again.
+    lz4_rests: u8,
     zstd: Option<zstd::bulk::Compressor<'static>>,
 }
 
@@ -105,8 +107,12 @@ impl Encoder {
         (plain_len, rows): (usize, usize),
         (content, compression): (Content, Compression),
     ) -> Result<Block<'a>> {
-        if compression != Compression::None {
+        if compression == Compression::Lz4 && self.lz4_rests > 0 {
+            self.lz4_rests -= 1;
+        } else if compression != Compression::None {
             let len = self.compress(plain, compression).map_err(Error::io("compress a block"))?;
+            // LZ4 is at its slowest where it gains least, as on hashes and UUIDs.
+            self.lz4_rests = if plain.len() > TEXT_BLOCK / 8 && len > plain.len() / 8 * 7 { 15 } else { 0 };
             if len < plain.len() {
                 write_header(
                     &mut self.compressed[..HEADER + len],

@@ -24,12 +24,7 @@ pub(super) fn write_prefix(out: &mut [u8], len: usize, count: u64) -> usize {
 #[inline(always)]
 pub(crate) fn write_row(out: &mut [u8], bytes: &[u8], key: Span, count: u64) -> usize {
     let at = write_prefix(out, key.len(), count);
-    if key.len() <= KEY_PADDING {
-        // A copy of fixed length is two vector moves; one of any length is a call and its branches.
-        out[at..][..KEY_PADDING].copy_from_slice(&bytes[key.start as usize..][..KEY_PADDING]);
-    } else {
-        out[at..][..key.len()].copy_from_slice(key.of(bytes));
-    }
+    key.copy_padded(bytes, &mut out[at..]);
     at + key.len()
 }
 

@@ -18,14 +18,19 @@ use crate::key::{Batch, Hasher, Picker, Router};
 use crate::partition::{Partitions, Scatter};
 use crate::table::{Sieve, Table};
 
-const BUCKETS: u32 = 1 << 15;
+/// Few buckets stay in the cache, but the k-th count of a large k stands out only among more.
+const FEWEST_BUCKETS: usize = 1 << 15;
+const BUCKETS_PER_WANTED: usize = 512;
 /// A small table stays in the cache. It holds this many keys, and more for a larger k.
 const TABLE_KEYS: usize = 1 << 13;
 const KEYS_PER_WANTED: usize = 16;
 const MOST_WANTED: u64 = 10_000;
 /// Below this there is nothing to gain, and partitions also tell the number of distinct keys.
 const LEAST_INPUT: u64 = 4 * MIB as u64;
-/// The method is given up early unless the k-th count is this many times an average bucket.
+/// A trial lasts for this many keys a bucket or this share of the input, whichever is less.
+const TRIAL_KEYS: usize = 4;
+const TRIAL_SHARE: f64 = 1.0 / 16.0;
+/// The method is given up unless the k-th count is set to be this many times an average bucket.
 const LEAST_LEAD: u64 = 6;
 
 pub(super) enum Shortlist {
@@ -39,8 +44,20 @@ pub(super) enum Shortlist {
 struct Skim {
     table: Table,
     buckets: Buffer<u64>,
-    seen: u64,
     has_missed: bool,
+    trial: Trial,
+}
+
+/// The stretch after a table has filled, by which the method's prospects are judged.
+enum Trial {
+    Waiting,
+    /// With the share of the input that had been read, the k-th count then, and the keys since.
+    Running {
+        from: f64,
+        kth_before: u64,
+        keys: usize,
+    },
+    Over,
 }
 
 impl Scanner {
@@ -53,12 +70,14 @@ impl Scanner {
             return Ok(Shortlist::Within(Sieve::default()));
         }
         let (k, hasher) = (k as usize, Hasher::random());
+        let buckets = (k * BUCKETS_PER_WANTED).min(shares.phase_one / 64).max(FEWEST_BUCKETS);
         let start = || {
             let mut table = Table::new(table_memory, 0)?;
             table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED));
-            let buckets = Buffer::zeroed(BUCKETS as usize)?;
+            let buckets = Buffer::zeroed(buckets)?;
+            buckets.prefer_huge_pages(0);
             buckets.touch(0..buckets.len());
-            Ok(Skim { table, buckets, seen: 0, has_missed: false })
+            Ok(Skim { table, buckets, has_missed: false, trial: Trial::Waiting })
         };
         match self.pass(&Sieve::default(), start, |skim, batch| self.skim(skim, batch, k, &hasher))? {
             Some(skims) => conclude(&self.engine, &skims, k, hasher),
@@ -70,23 +89,34 @@ impl Scanner {
         let missed = skim.table.add(batch)?;
         let (buckets, any_missed) = (&mut *skim.buckets, missed.len() > 0);
         missed.each_hash(hasher, |i, hash| {
-            let bucket = &mut buckets[scale(hash, BUCKETS)];
+            let bucket = &mut buckets[scale(hash, buckets.len() as u32)];
             *bucket = bucket.wrapping_add(missed.weight(i));
         });
         skim.has_missed |= any_missed;
-        // The prospects are judged once, when the buckets have had a few keys each.
-        let judged = |seen| seen >= 4 * u64::from(BUCKETS);
-        let was_judged = judged(skim.seen);
-        skim.seen += if skim.has_missed { batch.len() as u64 } else { 0 };
-        if was_judged || !judged(skim.seen) {
+        if !skim.has_missed || matches!(skim.trial, Trial::Over) {
             return Ok(Flow::Continue);
         }
-        let missed = buckets.iter().fold(0u64, |sum, &bucket| sum.saturating_add(bucket));
         let now = self.engine.progress.snapshot();
-        let early = now.total.is_some_and(|total| now.done < total / 2);
-        let hopeless =
-            kth_count(&skim.table, k)? < (missed / u64::from(BUCKETS) + 1).saturating_mul(LEAST_LEAD);
-        Ok(if early && hopeless { Flow::Abandon } else { Flow::Continue })
+        let read = now.done as f64 / now.total.unwrap_or(u64::MAX) as f64;
+        let Trial::Running { from, kth_before, keys } = &mut skim.trial else {
+            skim.trial = Trial::Running { from: read, kth_before: kth_count(&skim.table, k)?, keys: 0 };
+            return Ok(Flow::Continue);
+        };
+        *keys += batch.len();
+        if *keys < TRIAL_KEYS * buckets.len() && read - *from < TRIAL_SHARE {
+            return Ok(Flow::Continue);
+        }
+        // What the k-th count and an average bucket will be in the end, if the rest is like the trial.
+        let scale = ((1.0 - *from) / (read - *from).max(1e-9)).max(1.0);
+        let kth_now = kth_count(&skim.table, k)?;
+        let gained = kth_now.saturating_sub(*kth_before);
+        // A gain of a few may be chance, which does not scale.
+        let kth =
+            if gained < LEAST_LEAD { kth_now as f64 } else { *kth_before as f64 + gained as f64 * scale };
+        let bucket = buckets.iter().map(|&bucket| bucket as f64).sum::<f64>() / buckets.len() as f64 * scale;
+        skim.trial = Trial::Over;
+        let hopeless = kth < bucket * LEAST_LEAD as f64;
+        Ok(if read < 0.5 && hopeless { Flow::Abandon } else { Flow::Continue })
     }
 }
 
@@ -112,7 +142,7 @@ fn conclude(engine: &Engine, skims: &[Skim], k: usize, hasher: Hasher) -> Result
 
     // The most that any key in each bucket can count: so far, any key that no table holds.
     let mut ceilings: Vec<u64> =
-        (0..BUCKETS as usize).map(|at| skims.iter().map(|skim| skim.buckets[at]).sum()).collect();
+        (0..skims[0].buckets.len()).map(|at| skims.iter().map(|skim| skim.buckets[at]).sum()).collect();
     let complete = !skims.iter().any(|skim| skim.has_missed);
     let mut proved = complete || ceilings.iter().all(|&ceiling| ceiling < floor);
     let partitions = engine.partitions(Router::private(1), 0..1);
@@ -161,7 +191,11 @@ fn each_bound(
         skim.table.rows(&mut |batch| {
             bounds.clear();
             batch.each_hash(hasher, |i, hash| {
-                bounds.push(Bound { index: i as u16, bucket: scale(hash, BUCKETS), ..Bound::default() })
+                bounds.push(Bound {
+                    index: i as u16,
+                    bucket: scale(hash, skim.buckets.len() as u32),
+                    ..Bound::default()
+                })
             });
             for (thread, other) in skims.iter().enumerate() {
                 other.table.look_up(batch.keys, |i, count| {

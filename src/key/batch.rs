@@ -29,6 +29,19 @@ impl Span {
     pub fn of(self, bytes: &[u8]) -> &[u8] {
         &bytes[self.start as usize..self.end as usize]
     }
+
+    /// Copies this key from `bytes` to the start of `out`. Both have [`KEY_PADDING`] after it, and
+    /// that of `out` may be overwritten.
+    #[inline(always)]
+    pub fn copy_padded(self, bytes: &[u8], out: &mut [u8]) {
+        if self.len() <= KEY_PADDING {
+            // A copy of fixed length is a few vector moves; one of any length is a call and its branches.
+            let key: [u8; KEY_PADDING] = *bytes[self.start as usize..].first_chunk().expect("padding");
+            *out.first_chunk_mut().expect("padding") = key;
+        } else {
+            out[..self.len()].copy_from_slice(self.of(bytes));
+        }
+    }
 }
 
 /// At most [`MAX_BATCH`] keys of one family.

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline, rapidhash_v3_seeded};
 
 use super::Span;
 
@@ -57,7 +57,10 @@ impl Hasher {
     /// Out of line, so that loops over short texts keep their registers.
     #[inline(never)]
     pub fn long(&self, text: &[u8]) -> u64 {
-        rapidhash_v3_nano_inline::<true, false>(text, &self.secrets)
+        match text.len() {
+            ..=128 => rapidhash_v3_nano_inline::<true, false>(text, &self.secrets),
+            _ => rapidhash_v3_seeded(text, &self.secrets),
+        }
     }
 }
 

@@ -13,6 +13,8 @@ pub(crate) struct Pressure {
     progress: Progress,
     /// Text is left as it is until this much space is in use.
     plain_until: u64,
+    /// Whether the hot tables may yet make the input fit in memory.
+    hopeful: bool,
     tight: AtomicBool,
 }
 
@@ -28,6 +30,7 @@ impl Pressure {
             space: Arc::clone(space),
             progress: progress.clone(),
             plain_until,
+            hopeful: text_bytes.is_none_or(|bytes| bytes / 64 < space.memory()),
             tight: false.into(),
         })
     }
@@ -40,27 +43,29 @@ impl Pressure {
             space: Arc::clone(&self.space),
             progress: self.progress.clone(),
             plain_until: self.plain_until.max(if bytes < used / 16 { plain_until } else { 0 }),
+            hopeful: self.hopeful,
             tight: self.tight.load(Relaxed).into(),
         })
     }
 
-    /// None while all will fit in memory; LZ4; and zstd once that seems not to fit at all.
+    /// None while all seems likely to fit in memory; LZ4; and zstd once that seems not to fit at all.
     pub fn compression(&self) -> Compression {
-        let (used, capacity) = (self.space.used(), self.space.capacity());
+        let (used, memory, capacity) = (self.space.used(), self.space.memory(), self.space.capacity());
         if used < self.plain_until {
             return Compression::None;
         }
-        if !self.tight.load(Relaxed) && used > capacity / 32 {
-            let now = self.progress.snapshot();
-            let expected = match now.total {
-                Some(total) if now.phase == Phase::Read => {
-                    used as f64 * total as f64 / now.done.max(1) as f64
-                }
-                Some(_) => used as f64,
-                // Nobody knows how long a pipe is, and it cannot be read again.
-                None => used as f64 * 6.0,
-            };
-            self.tight.fetch_or(expected > capacity as f64 * 0.9, Relaxed);
+        let now = self.progress.snapshot();
+        let expected = match now.total {
+            Some(total) if now.phase == Phase::Read => used as f64 * total as f64 / now.done.max(1) as f64,
+            Some(_) => used as f64,
+            // Nobody knows how long a pipe is, and it cannot be read again.
+            None => used as f64 * 6.0,
+        };
+        if self.hopeful && (used < memory / 32 || expected < memory as f64 * 0.8) {
+            return Compression::None;
+        }
+        if used > capacity / 32 && expected > capacity as f64 * 0.9 {
+            self.tight.store(true, Relaxed);
         }
         if self.tight.load(Relaxed) { Compression::Zstd } else { Compression::Lz4 }
     }

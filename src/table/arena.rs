@@ -2,7 +2,7 @@
 
 use crate::budget::{Buffer, MIB};
 use crate::error::Result;
-use crate::key::KEY_PADDING;
+use crate::key::{KEY_PADDING, Span};
 
 const HUGE_PAGE: usize = 2 * MIB;
 
@@ -42,14 +42,14 @@ impl Arena {
         self.limit = memory.saturating_sub(self.page).max(self.touched);
     }
 
-    /// Stores `key` and returns its offset, if there is room.
+    /// Stores `key`, which lies in padded `bytes`, and returns its offset, if there is room.
     #[inline(always)]
-    pub fn push(&mut self, key: &[u8]) -> Option<usize> {
+    pub fn push(&mut self, bytes: &[u8], key: Span) -> Option<usize> {
         let (start, end) = (self.len, self.len + key.len());
         if end > self.limit {
             return None;
         }
-        self.bytes[start..end].copy_from_slice(key);
+        key.copy_padded(bytes, &mut self.bytes[start..]);
         self.len = end;
         Some(start)
     }

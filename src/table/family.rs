@@ -170,11 +170,12 @@ impl Family for Texts<'_> {
 
     #[inline(always)]
     fn matches(self, index: usize, id: TextId, held: TextId, arena: &Arena) -> bool {
-        let same_bytes = || match home(held) {
-            Home::Arena(span) => span.of(arena.bytes()) == self.spans[index].of(self.bytes),
-            Home::Slot(_) => false,
-        };
-        id.is_at(held) || (id == [held[0], held[1] | OFFSET] && same_bytes())
+        if id == [held[0], held[1] | OFFSET]
+            && let Home::Arena(span) = home(held)
+        {
+            return same_long_text(span.of(arena.bytes()), self.spans[index].of(self.bytes));
+        }
+        id.is_at(held)
     }
 
     #[inline(always)]
@@ -182,9 +183,18 @@ impl Family for Texts<'_> {
         if !id.is_indirect() {
             return Some(id);
         }
-        let offset = arena.push(self.spans[index].of(self.bytes))?;
+        let offset = arena.push(self.bytes, self.spans[index])?;
         Some([id[0], id[1] & !OFFSET | offset as u64])
     }
+}
+
+/// Compares texts of one length. Up to 64 bytes that is four vectors, which overlap as they must.
+#[inline(always)]
+fn same_long_text(a: &[u8], b: &[u8]) -> bool {
+    let last @ ..=48 = a.len().wrapping_sub(16) else { return a == b };
+    let vector =
+        |text: &[u8], at: usize| u128::from_ne_bytes(*text[at.min(last)..].first_chunk().expect("16 bytes"));
+    [0, 16, 32, 48].into_iter().fold(0, |differing, at| differing | (vector(a, at) ^ vector(b, at))) == 0
 }
 
 #[cfg(test)]
@@ -193,7 +203,7 @@ mod tests {
 
     #[test]
     fn long_texts_with_one_hash_stay_apart() {
-        let bytes = [[b'a'; 20], [b'b'; 20]].concat();
+        let bytes = [[b'a'; 20], [b'b'; 20], [0; 20], [0; 20], [0; 20], [0; 20]].concat();
         let texts =
             Texts { bytes: &bytes, spans: &[Span { start: 0, end: 20 }, Span { start: 20, end: 40 }] };
         let mut arena = Arena::new(1 << 10).unwrap();
@@ -201,5 +211,18 @@ mod tests {
         let held = texts.admit(0, id, &mut arena).unwrap();
         assert!(texts.matches(0, id, held, &arena));
         assert!(!texts.matches(1, id, held, &arena));
+    }
+
+    #[test]
+    fn long_texts_that_differ_in_any_one_byte_are_told_apart() {
+        for len in 16..100 {
+            let text = vec![b'a'; len];
+            assert!(same_long_text(&text, &text.clone()));
+            for at in 0..len {
+                let mut other = text.clone();
+                other[at] = b'b';
+                assert!(!same_long_text(&text, &other), "byte {at} of {len}");
+            }
+        }
     }
 }
