@@ -10,9 +10,12 @@ use crate::partition::Lanes;
 use crate::report::MergeRoom;
 
 /// The pages of the program and its libraries, the main stack, and the allocator's own. The kernel
-/// maps the neighbours of each page that is used, so the first came to between 6 and 9 MiB on
-/// x86-64 Linux, by how the binary had got into the page cache.
+/// maps the neighbours of each page that is used, so on x86-64 Linux this comes to between 7 and
+/// 10 MiB, by how the binary got into the page cache.
 pub(crate) const PROCESS: usize = 9 * MIB;
+/// The rest of that, which is left unused where there is any to spare. A job that has none is made of
+/// worst cases that do not all come at once, and is better run than refused.
+const MARGIN: usize = MIB;
 /// A thread's stack, and its batches and other small buffers.
 pub(super) const THREAD: usize = 256 * KIB;
 /// The least that a thread can work in, beside what is fixed.
@@ -86,7 +89,9 @@ impl Shares {
             needs.input_bytes.map_or(usize::MAX, |bytes| 1 + (bytes / (128 * KIB) as u64) as usize);
         let fed = usable / (least_thread + least_thread / 2 + freed + longest_key);
         let threads = fed.clamp(1, ceilings.threads.min(for_input));
-        let spare = (usable - least_space - threads * (least_thread + freed)) / threads;
+        let least = least_space + threads * (least_thread + freed);
+        let usable = usable.saturating_sub(MARGIN).max(least);
+        let spare = (usable - least) / threads;
         let lacks_disk =
             ceilings.disk.ceiling < needs.input_bytes.map_or(u64::MAX, |bytes| bytes / 2).min(usable as u64);
         let extra = if lacks_disk {

@@ -102,7 +102,7 @@ fn the_memory_that_a_refusal_names_is_enough() {
         |bits: u64| format!("{bits:016x}").repeat(if bits.is_multiple_of(5000) { 1 << 16 } else { 2 });
     sandbox.write("in", distinct_lines(150_000, long_among_short));
     sandbox.run("count -m 16M in").fails(1).says("raise --max-key");
-    for args in ["--max-key 1M in", "--max-key 2M -f 1,1 --sort none in", "--max-key 1M -n 65536 -k 3 in"] {
+    for args in ["--max-key 1M in", "--max-key 3M -f 1,1 --sort none in", "--max-key 1M -n 65536 -k 3 in"] {
         let memory = advised(&sandbox.run(&format!("count -m 16M {args}")), "-m ");
         stays_under(&sandbox, memory.div_ceil(MIB), args);
     }
