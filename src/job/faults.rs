@@ -57,7 +57,8 @@ impl Case {
     }
 
     fn full(kind: Kind, order: Order) -> Self {
-        Case::new(kind, order, None, KEYS, 1)
+        // Numbers take a third of the room that their digits do.
+        Case::new(kind, order, None, if kind == Kind::Ints { 3 * KEYS } else { KEYS }, 1)
     }
 
     /// `arm` is called just before the temporary space is made.
