@@ -9,6 +9,7 @@ mod csv;
 mod generate;
 mod input;
 mod keys;
+mod manual;
 mod output;
 mod records;
 mod reports;
