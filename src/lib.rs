@@ -28,7 +28,7 @@ mod table;
 
 pub use budget::{MemoryUse, Size};
 pub use error::{Error, Place, Result};
-pub use input::Source;
+pub use input::{Source, decompress};
 pub use job::{Countable, Counter, Job, Key, Partitioner, Pusher, Row, RowIter, Summary};
 pub use output_file::OutputFile;
 pub use plan::{Budget, Format, KeySpec, Kind, Layout, Order, Report, Style, WordRules};

@@ -269,7 +269,8 @@ fn read_stop_lists(paths: &[PathBuf], budget: &Budget) -> Result<Vec<Vec<u8>>> {
     let read = |path: &PathBuf| {
         let mut list = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(limit - held + 1).read_to_end(&mut list))
+            .and_then(hashtally::decompress)
+            .and_then(|text| text.take(limit - held + 1).read_to_end(&mut list))
             .map_err(Error::io(format_args!("read the stop words in {}", path.display())))?;
         held += list.len() as u64;
         if held > limit {

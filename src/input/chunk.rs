@@ -128,6 +128,7 @@ pub(crate) struct Chunk<'a> {
 
 impl<'a> Chunk<'a> {
     /// A chunk on its own, outside any pass.
+    #[cfg(any(test, fuzzing))]
     pub fn new(padded: &'a mut [u8], start: Position) -> Self {
         Chunk { padded, start, rank: 0, mid_record: false, header: None }
     }

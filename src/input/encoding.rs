@@ -20,6 +20,11 @@ const NOT_TEXT: [(&[u8], &str); 6] = [
 ];
 const UTF_32: &str = "this is UTF-32 text; convert it with `iconv -f utf-32 -t utf-8`";
 
+/// Why a source that starts with `head` cannot be read, if it cannot.
+pub(super) fn not_text(head: &[u8]) -> Option<&'static str> {
+    NOT_TEXT.iter().find(|(start, _)| head.starts_with(start)).map(|&(_, cause)| cause)
+}
+
 /// How each source's bytes become text.
 #[derive(Clone, Copy)]
 pub(super) struct Decoding {
@@ -49,9 +54,9 @@ impl Decoding {
 
     /// The encoding of a source that starts with `head`, and the length of its mark.
     fn of(self, head: &[u8]) -> Result<(&'static Encoding, usize), &'static str> {
-        match NOT_TEXT.iter().find(|(start, _)| head.starts_with(start)) {
+        match not_text(head) {
             _ if self.raw => Ok((self.unmarked, 0)),
-            Some((_, cause)) => Err(cause),
+            Some(cause) => Err(cause),
             None => Ok(Encoding::for_bom(head).unwrap_or((self.unmarked, 0))),
         }
     }

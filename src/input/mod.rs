@@ -20,7 +20,7 @@ mod tests;
 mod window;
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Mutex;
 
 pub(crate) use chunk::{Boundary, CHUNK_PADDING, Chunk, Dialect, Header, HeaderRule, Position, Rest};
@@ -29,13 +29,13 @@ pub(crate) use pass::Pass;
 pub(crate) use quotes::Quotes;
 pub use source::Source;
 
-use crate::budget::{KIB, Size};
+use crate::budget::{KIB, MIB, Size};
 use crate::error::{Error, Place, Result};
 use crate::plan::{KeySpec, Layout};
 use crate::progress::Progress;
 use crate::sync::lock;
 use encoding::Decoding;
-use lookahead::Bytes;
+use lookahead::{Bytes, Lookahead};
 use source::{Access, Entry};
 
 /// The chunk size that leaves room in a core's L2 cache for the work on it.
@@ -248,6 +248,19 @@ impl Input {
 
     fn refusal(&self, position: Position, cause: String) -> Error {
         Error::Input { place: self.place(position), cause }
+    }
+}
+
+/// The plain bytes of something small that may be compressed as inputs are, such as a stop list.
+///
+/// What a job would refuse as no text, such as a zip archive, is refused here too. No budget covers
+/// the decoder, which touches a few megabytes more than the caller reads.
+pub fn decompress<'a>(stored: impl Read + Send + 'a) -> io::Result<impl Read + 'a> {
+    const LARGEST_WINDOW: usize = 256 * MIB;
+    let mut plain = Lookahead::new(compression::decompress(Box::new(stored), LARGEST_WINDOW)?);
+    match encoding::not_text(plain.peek(8)?) {
+        Some(cause) => Err(io::Error::new(io::ErrorKind::InvalidData, cause)),
+        None => Ok(plain),
     }
 }
 

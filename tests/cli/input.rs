@@ -108,6 +108,23 @@ fn what_holds_no_text_is_refused_with_advice() {
 }
 
 #[test]
+fn a_stop_list_may_be_compressed_as_an_input_may() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("stop.gz", gzip("fig\n"))
+        .write("stop.zip", "PK\x03\x04")
+        .write("cut.gz", &gzip("fig\n")[..12]);
+    for kind in ["", "--words"] {
+        assert_eq!(
+            sandbox.pipe(&format!("count {kind} --stop-words stop.gz"), "fig\npear\n").text(),
+            "1\tpear\n"
+        );
+    }
+    sandbox.pipe("count --stop-words stop.zip", "fig\n").fails(1).says("stop.zip").says("unzip -p");
+    sandbox.pipe("count --stop-words cut.gz", "fig\n").fails(1).says("cut.gz").says("cut short");
+}
+
+#[test]
 fn an_encoding_is_applied_checked_and_must_be_known() {
     assert_eq!(count("--encoding windows-1251", b"\xe4\xe0\n").text(), "1\tда\n");
     count("--encoding euc-kr", b"a\n\xb0\n").fails(1).says("line 2").says("EUC-KR");
