@@ -218,8 +218,8 @@ pub(super) fn first_skip(input: &Input, skips: &Skips) -> Option<String> {
 
 pub(super) fn describe_skips(count: u64, first: &str) -> String {
     match count {
-        1 => format!("skipped 1, at {first}"),
-        count => format!("skipped {count}, the first at {first}"),
+        1 => format!("skipped 1 entry that has no key, at {first}"),
+        count => format!("skipped {count} entries that have no key; the first is at {first}"),
     }
 }
 

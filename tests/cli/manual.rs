@@ -62,7 +62,14 @@ fn mismatches(page: &str) -> Vec<String> {
         }
         let sandbox = Sandbox::new();
         let mut copy = Command::new("cp");
-        assert!(copy.arg("-R").arg(format!("{ROOT}/fixtures/.")).arg(sandbox.path("")).status().unwrap().success());
+        assert!(
+            copy.arg("-R")
+                .arg(format!("{ROOT}/fixtures/."))
+                .arg(sandbox.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
         for Step { line, command, output } in steps {
             let printed = run(&sandbox, &command);
             if !matches(&output, &printed) {
@@ -92,7 +99,8 @@ fn every_transcript_shows_what_the_command_prints() {
 
 #[test]
 fn a_transcript_must_show_every_line_and_no_other() {
-    let wrong = |shown| mismatches(&format!("```console\n$ echo one; \\\n  echo two >&2\n{shown}```\n")).len();
+    let wrong =
+        |shown| mismatches(&format!("```console\n$ echo one; \\\n  echo two >&2\n{shown}```\n")).len();
     assert_eq!(["one\ntwo\n", "o...\ntwo\n"].map(wrong), [0, 0]);
     assert_eq!(["one\n", "...\n", "one\ntoo\n", "one\ntwo\nthree\n"].map(wrong), [1, 1, 1, 1]);
 }

@@ -103,7 +103,7 @@ fn records_with_no_wanted_key_are_left_out() {
     sandbox
         .write("stop", "7\n")
         .pipe(command, "1 a\n2 no\n7 b\nx c\n3 d\n")
-        .says("skipped 1, at standard input, line 4")
+        .says("skipped 1 entry that has no key, at standard input, line 4")
         .text();
     assert_eq!(written(&sandbox), ["1 a\n3 d\n"]);
 }
