@@ -13,6 +13,9 @@ mod spark;
 mod summary;
 mod terminal;
 
+use std::env;
+
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 use hashtally::Result;
 
@@ -50,9 +53,25 @@ enum Command {
     Task(spark::TaskArgs),
 }
 
+/// Parses the process's arguments, or exits. A call that lacks only `count` is told so.
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|mut error| {
+        let with_count = ["hashtally".into(), "count".into()].into_iter().chain(env::args_os().skip(1));
+        let names_subcommand = env::args_os()
+            .nth(1)
+            .is_none_or(|first| first == "help" || Cli::command().find_subcommand(first).is_some());
+        let is_misspelt = error.get(ContextKind::SuggestedSubcommand).is_some();
+        if !names_subcommand && !is_misspelt && Cli::try_parse_from(with_count).is_ok() {
+            let tip = "to count, put the subcommand first: hashtally count ...".into();
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+        }
+        error.exit()
+    })
+}
+
 /// Runs the subcommand that the process's arguments name.
 pub fn run() -> Result<()> {
-    match Cli::parse().command {
+    match parse().command {
         Command::Count(args) => args.run(),
         Command::Partition(args) => args.run(),
         Command::Inspect(args) => args.run(),

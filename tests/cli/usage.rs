@@ -93,6 +93,13 @@ fn a_wrong_call_exits_2_and_names_what_is_wrong() {
 }
 
 #[test]
+fn a_call_that_lacks_only_the_subcommand_is_told_which() {
+    let is_told = |args| Sandbox::new().run(args).fails(2).stderr.contains("put the subcommand first");
+    assert_eq!(["access.log", "--ips -k 3 access.log"].map(is_told), [true; 2]);
+    assert_eq!(["cuont access.log", "--nonsense", "generate ips", "inspect", ""].map(is_told), [false; 5]);
+}
+
+#[test]
 fn values_may_start_with_a_hyphen() {
     assert_eq!(count("-f -1", "a b\nc d b\n").text(), "2\tb\n");
     assert_eq!(count("-f -1,1", "a b\n").text(), "1\tb\ta\n");
