@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -13,7 +12,7 @@ use indicatif::HumanCount;
 use super::flags::{BudgetArgs, InputArgs, KeyArgs};
 use super::progress::{ProgressArgs, Watcher};
 use super::spark::SparkArgs;
-use super::summary::{Figures, StatsFile};
+use super::summary::{StatsFile, conclude};
 use super::terminal::{columns, say};
 
 /// The rows that a terminal gets unless `-k` or `--all` is given.
@@ -193,9 +192,7 @@ impl CountArgs {
         let style = report.style(&out);
         let job = Job { keys, report: report.report(style.terminal), budget, progress: Progress::default() };
 
-        // What goes into a pipe often comes out on the terminal, by way of `head` or `less`.
-        let piped = out.as_file().metadata().is_ok_and(|file| file.file_type().is_fifo());
-        let shares_screen = style.terminal || piped && !progress.is_forced();
+        let shares_screen = progress.shares_screen_with(&out);
         let summary = progress.watch_job(&job.progress, &inputs, |watcher| {
             let mut rows = RowWriter { out: &mut out, bars: shares_screen.then_some(watcher), failure: None };
             let outcome = match &spark {
@@ -209,12 +206,7 @@ impl CountArgs {
         }
         out.commit()?;
 
-        summary.notices.iter().for_each(say);
-        let figures = Figures::new(&summary, started.elapsed());
-        if progress.is_shown() {
-            figures.show();
-        }
-        stats.map_or(Ok(()), |stats| stats.write(&figures))
+        conclude(&summary, started.elapsed(), progress, stats)
     }
 }
 

@@ -1,6 +1,5 @@
 //! `hashtally generate`: seeded test data.
 
-use std::io::IsTerminal;
 use std::num::NonZero;
 use std::path::PathBuf;
 
@@ -91,7 +90,7 @@ impl GenerateArgs {
         };
         let mut out = OutputFile::create_or_stdout(self.output.as_deref())?;
         self.progress.watch(status, |watcher| {
-            if out.as_file().is_terminal() {
+            if self.progress.shares_screen_with(&out) {
                 watcher.clear_bars();
             }
             generator.write(&mut out)

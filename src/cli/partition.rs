@@ -8,8 +8,7 @@ use hashtally::{Error, Partitioner, Progress, Result};
 
 use super::flags::{BudgetArgs, InputArgs, KeyArgs};
 use super::progress::ProgressArgs;
-use super::summary::{Figures, StatsFile};
-use super::terminal::say;
+use super::summary::{StatsFile, conclude};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -80,11 +79,6 @@ impl PartitionArgs {
             _ => job.write_store(inputs.sources(), &output),
         })?;
 
-        summary.notices.iter().for_each(say);
-        let figures = Figures::new(&summary, started.elapsed());
-        if progress.is_shown() {
-            figures.show();
-        }
-        stats.map_or(Ok(()), |stats| stats.write(&figures))
+        conclude(&summary, started.elapsed(), progress, stats)
     }
 }

@@ -4,12 +4,13 @@
 //! first moments, so a short run neither flickers nor waits.
 
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::FileTypeExt;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
-use hashtally::{MemoryUse, Phase, Progress, Size};
+use hashtally::{MemoryUse, OutputFile, Phase, Progress, Size};
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 
 use super::flags::InputArgs;
@@ -72,8 +73,15 @@ impl ProgressArgs {
     }
 
     /// Whether `--progress always` was asked for.
-    pub fn is_forced(&self) -> bool {
+    fn is_forced(&self) -> bool {
         self.progress == When::Always
+    }
+
+    /// Whether bars must be gone before anything is written to `out`. A pipe often leads back to the
+    /// terminal, by way of `head`, `less` or a count with bars of its own.
+    pub fn shares_screen_with(&self, out: &OutputFile) -> bool {
+        let is_pipe = out.as_file().metadata().is_ok_and(|file| file.file_type().is_fifo());
+        out.as_file().is_terminal() || is_pipe && !self.is_forced()
     }
 
     /// Runs `work`, showing `status` meanwhile. The bars are gone when this returns.

@@ -8,11 +8,27 @@ use hashtally::{Error, MemoryUse, OutputFile, Result, Size, Summary};
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::terminal::{columns, note};
+use super::progress::ProgressArgs;
+use super::terminal::{columns, note, say};
+
+/// Gives a finished run's notices, and its figures wherever they are wanted.
+pub fn conclude(
+    summary: &Summary,
+    elapsed: Duration,
+    progress: ProgressArgs,
+    stats: Option<StatsFile>,
+) -> Result<()> {
+    summary.notices.iter().for_each(say);
+    let figures = Figures::new(summary, elapsed);
+    if progress.is_shown() {
+        figures.show();
+    }
+    stats.map_or(Ok(()), |stats| stats.write(&figures))
+}
 
 /// The members of the `--stats` object.
 #[derive(Serialize)]
-pub struct Figures {
+struct Figures {
     input_bytes: u64,
     counted: u64,
     skipped: u64,
@@ -28,7 +44,7 @@ pub struct Figures {
 }
 
 impl Figures {
-    pub fn new(summary: &Summary, elapsed: Duration) -> Self {
+    fn new(summary: &Summary, elapsed: Duration) -> Self {
         Figures {
             input_bytes: summary.input_bytes,
             counted: summary.counted,
@@ -46,7 +62,7 @@ impl Figures {
     }
 
     /// Prints the closing summary, on one line where that fits.
-    pub fn show(&self) {
+    fn show(&self) {
         let join = |parts: &[Option<String>]| parts.iter().flatten().cloned().collect::<Vec<_>>().join(", ");
         let found = join(&[
             Some(format!("{} counted", HumanCount(self.counted))),
@@ -94,7 +110,7 @@ impl StatsFile {
         Err(Error::Usage(format!("--stats would replace {path}, which {objection}; name a file of its own")))
     }
 
-    pub fn write(mut self, figures: &Figures) -> Result<()> {
+    fn write(mut self, figures: &Figures) -> Result<()> {
         let json = serde_json::to_string(figures).map_err(io::Error::from);
         let written = json.and_then(|json| self.0.write_all((json + "\n").as_bytes()));
         written.map_err(Error::io(format_args!("write to {}", self.0.name())))?;

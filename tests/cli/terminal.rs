@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::FromRawFd;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::ptr::null_mut;
+use std::thread;
+use std::time::Duration;
 
 use crate::common::Sandbox;
 
@@ -144,4 +146,16 @@ fn forced_progress_off_a_terminal_is_plain_lines_and_a_summary() {
     child.stdin.take().unwrap().write_all(b"a\n").unwrap();
     assert!(lines.last().unwrap().starts_with("1 counted, 1 distinct; 2 bytes in "));
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn generate_leaves_the_screen_to_whatever_it_is_piped_into() {
+    let sandbox = Sandbox::new();
+    assert!(Command::new("mkfifo").arg(sandbox.path("pipe")).status().unwrap().success());
+    let session = Session::start(&sandbox, "generate ips --size 1G -o pipe", 80, false, &[]);
+    let unread = File::open(sandbox.path("pipe")).unwrap();
+    // Long enough for a bar to be drawn.
+    thread::sleep(Duration::from_millis(600));
+    drop(unread);
+    assert_eq!(session.finish(""), "");
 }
