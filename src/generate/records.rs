@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::random::{Random, scatter};
 use super::{Dataset, web};
+use crate::key::write_ipv4;
 
 const ZIPF_ADDRESSES: u32 = 1 << 28;
 const AGES_PER_LINE: u64 = 1_000_000;
@@ -37,34 +38,14 @@ impl Dataset {
     }
 }
 
-/// Each octet's digits and a dot, padded to four bytes, and the length without padding.
-const OCTETS: [([u8; 4], u8); 256] = {
-    let mut table = [([0; 4], 0); 256];
-    let mut n = 0;
-    while n < 256 {
-        let (hundreds, tens, ones) = (b'0' + n as u8 / 100, b'0' + n as u8 / 10 % 10, b'0' + n as u8 % 10);
-        table[n] = match n {
-            0..10 => ([ones, b'.', 0, 0], 2),
-            10..100 => ([tens, ones, b'.', 0], 3),
-            _ => ([hundreds, tens, ones, b'.'], 4),
-        };
-        n += 1;
-    }
-    table
-};
-
-/// Appends a dotted address and `end`. Fixed-size copies leave no branch on an octet's length.
+/// Appends a dotted address and `end`.
 pub(super) fn address(value: u32, end: u8, text: &mut Vec<u8>) {
     let start = text.len();
-    text.extend_from_slice(&[0; 16]);
-    let (room, mut used) = (&mut text[start..], 0);
-    for octet in value.to_be_bytes() {
-        let (digits, length) = OCTETS[usize::from(octet)];
-        room[used..used + 4].copy_from_slice(&digits);
-        used += usize::from(length);
-    }
-    room[used - 1] = end;
-    text.truncate(start + used);
+    text.extend_from_slice(&[0; 24]);
+    let room = text.last_chunk_mut().expect("the room was just added");
+    let len = write_ipv4(value, room);
+    room[len] = end;
+    text.truncate(start + len + 1);
 }
 
 /// One line of ages, which is at most a block.

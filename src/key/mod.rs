@@ -7,6 +7,7 @@
 
 mod batch;
 pub(crate) mod columns;
+mod dotted;
 pub(crate) mod hash;
 mod route;
 mod rows;
@@ -14,6 +15,7 @@ mod rows;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use batch::{Batch, BatchSink, Collect, Gather, KEY_PADDING, Keys, MAX_BATCH, Picker, Span};
+pub(crate) use dotted::{OCTETS, write_ipv4};
 pub(crate) use hash::Hasher;
 pub(crate) use route::{Residue, Router};
 pub(crate) use rows::{NumberRow, Rows, TextRow};

@@ -4,22 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv6Addr};
 
 use super::sink::Sink;
-
-/// Each octet's digits and a dot, and the length of that.
-const OCTETS: [([u8; 4], u8); 256] = {
-    let mut octets = [([0; 4], 0); 256];
-    let mut octet = 0;
-    while octet < 256 {
-        let [hundreds, tens, ones] = [digit(octet / 100), digit(octet / 10), digit(octet)];
-        octets[octet] = match octet {
-            0..10 => ([ones, b'.', 0, 0], 2),
-            10..100 => ([tens, ones, b'.', 0], 3),
-            _ => ([hundreds, tens, ones, b'.'], 4),
-        };
-        octet += 1;
-    }
-    octets
-};
+use crate::key::{OCTETS, write_ipv4};
 
 /// Each byte's two hexadecimal digits.
 const HEX: [[u8; 2]; 256] = {
@@ -39,19 +24,6 @@ const fn digit(number: usize) -> u8 {
 
 /// Room for the text of any number or IPv4 address.
 pub(super) type NumberRoom = [u8; 24];
-
-/// Writes an address at the start of `room`, and returns its length.
-#[inline(always)]
-pub(super) fn write_ipv4(bits: u32, room: &mut NumberRoom) -> usize {
-    // The masks change nothing, and spare bounds checks.
-    let mut end = 0;
-    for octet in bits.to_be_bytes() {
-        let (text, len) = OCTETS[usize::from(octet)];
-        room[end & 15..][..4].copy_from_slice(&text);
-        end += usize::from(len);
-    }
-    (end - 1) & 15
-}
 
 /// Writes an integer at the start of `room`, and returns its length.
 #[inline(always)]

@@ -6,10 +6,10 @@
 use std::io;
 
 use super::escape::may_start_formula;
-use super::numbers::{NumberRoom, write_integer, write_ipv4, write_ipv6};
+use super::numbers::{NumberRoom, write_integer, write_ipv6};
 use super::sink::Sink;
 use super::{Printer, Tally};
-use crate::key::{KEY_PADDING, NumberRow, RawKey, Rows, TextRow, ValueType};
+use crate::key::{KEY_PADDING, NumberRow, RawKey, Rows, TextRow, ValueType, write_ipv4};
 use crate::plan::Format;
 
 /// Counts below this have a ready-made frame.
