@@ -3,7 +3,7 @@
 //! A worker claims a page, and then in one transaction moves its rows, checks that as many were inserted
 //! as deleted and that the tables are still as they were checked, and writes its checkpoint.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use super::journal::Journal;
 use super::layout::Layout;
 use super::summary::{Census, Failure, Outcome, Summary};
 use super::value::{Key, Value};
+use crate::sync::lock;
 
 /// How many failures a summary lists.
 const FAILURES_KEPT: usize = 10;
@@ -216,9 +217,4 @@ impl<'a> Worker<'a> {
         }
         logged
     }
-}
-
-/// A worker's panic is passed on when the workers are joined.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

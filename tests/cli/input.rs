@@ -1,7 +1,5 @@
 //! Files, pipes, compression and encodings, as the command meets them.
 
-#![cfg(unix)]
-
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::process::Stdio;

@@ -1,13 +1,13 @@
 //! Finds a password in a `.pgpass` file, whose lines are `host:port:database:user:password`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// The password of the first line that matches `login`. As with libpq, a file that is missing or that
 /// other users can read gives none.
 pub(super) fn find(path: &Path, login: [&str; 4]) -> Option<String> {
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(&path.metadata().ok()?) & 0o077 != 0 {
+    if path.metadata().ok()?.mode() & 0o077 != 0 {
         return None;
     }
     fs::read_to_string(path).ok()?.lines().find_map(|line| password_for(line, login))

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -40,14 +41,8 @@ impl LockFile {
 }
 
 /// Whether the last holder removed the file between our opening and locking it.
-#[cfg(unix)]
 fn is_unlinked(file: &File) -> io::Result<bool> {
-    Ok(std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0)
-}
-
-#[cfg(not(unix))]
-fn is_unlinked(_: &File) -> io::Result<bool> {
-    Ok(false)
+    Ok(file.metadata()?.nlink() == 0)
 }
 
 impl Drop for LockFile {
