@@ -13,7 +13,10 @@ use crate::common::Sandbox;
 pub const ENVIRONMENT: [(&str, &str); 3] = [
     ("SPARK_LOCAL_IP", "127.0.0.1"),
     ("SPARK_LOCAL_HOSTNAME", "127.0.0.1"),
-    ("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote"),
+    (
+        "JAVA_TOOL_OPTIONS",
+        "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+    ),
 ];
 
 /// A master and two workers with a core each.
@@ -28,27 +31,22 @@ pub struct Standalone {
 impl Standalone {
     pub fn start() -> Self {
         let dir = Sandbox::new();
-        let master = Process::daemon("master.Master", &[], &dir.path("master.log"));
-        let url = wait_for("the master", || {
-            let log = dir.read("master.log");
-            Some(log.split_once("Starting Spark master at ")?.1.split_once('\n')?.0.to_owned())
-        });
+        let mut master = Process::daemon("master.Master", &[], &dir.path("master.log"));
+        let url = master.await_line(&dir.path("master.log"), "Starting Spark master at ");
         Standalone { url, workers: Vec::new(), _master: master, dir, started: 0 }
     }
 
     /// Starts workers until two are alive.
     pub fn staff(&mut self) {
         self.workers.retain_mut(|worker| worker.0.try_wait().unwrap().is_none());
-        let mut logs = Vec::new();
         while self.workers.len() < 2 {
             self.started += 1;
             let work = self.dir.path(format!("worker-{}", self.started));
             let args = ["--cores", "1", "--memory", "1g", "--work-dir", work.to_str().unwrap(), &self.url];
-            self.workers.push(Process::daemon("worker.Worker", &args, &work.with_extension("log")));
-            logs.push(work.with_extension("log"));
+            let mut worker = Process::daemon("worker.Worker", &args, &work.with_extension("log"));
+            worker.await_line(&work.with_extension("log"), "Successfully registered");
+            self.workers.push(worker);
         }
-        let is_registered = |log| self.dir.read(log).contains("Successfully registered");
-        wait_for("the workers", || logs.iter().all(is_registered).then_some(()));
     }
 
     pub fn workers(&self) -> Vec<Pid> {
@@ -60,6 +58,15 @@ impl Standalone {
 pub struct Process(pub Child);
 
 impl Process {
+    /// Waits for `words` in its `log`, and returns the rest of their line.
+    fn await_line(&mut self, log: &Path, words: &str) -> String {
+        wait_for(words, || {
+            let log = fs::read_to_string(log).unwrap();
+            assert_eq!(self.0.try_wait().unwrap(), None, "{log}");
+            Some(log.split_once(words)?.1.split_once('\n')?.0.to_owned())
+        })
+    }
+
     fn daemon(class: &str, args: &[&str], log: &Path) -> Self {
         let home = std::env::var_os("SPARK_HOME").expect("SPARK_HOME is set");
         let output = File::create(log).unwrap();

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::Command;
 
+use crate::clusters::{Process, wait_for};
 use crate::common::{Run, Sandbox};
 use crate::{assert_as_on_one_machine, generated};
 
@@ -28,6 +29,7 @@ tests![
     maps_take_more_passes_under_a_tight_budget,
     a_reducer_without_room_asks_for_more_reducers,
     a_cut_report_knows_how_many_rows_it_left_out,
+    progress_shows_tasks_and_the_driver_ends_with_its_client,
     options_and_names_reach_tasks_as_typed,
     wrong_calls_are_refused_before_spark_starts,
     missing_spark_or_java_says_how_to_get_them,
@@ -86,6 +88,7 @@ fn each_report_prints_as_on_one_machine() {
         "--sort key --format jsonl",
         "--sort key -k 9 -n 2",
         "--sort none",
+        "-m 16M",
         "--min-count 2 --format csv",
         "--key ::1 --key 10.0.0.2 --key 10.0.0.1 --percent",
     ] {
@@ -182,7 +185,7 @@ fn a_failed_task_says_where_and_why() {
 
 fn maps_take_more_passes_under_a_tight_budget() {
     let sandbox = generated("urls", 300_000, "");
-    let budget = "-m 16M --disk 1M --max-key 1K -k 10 input";
+    let budget = "-m 16M --disk 1M -k 10 input";
     let run =
         count(&sandbox, &format!("{budget} --stats stats"), &["hashtally.maps=1", "hashtally.reducers=12"]);
     assert_as_on_one_machine(&sandbox, "-k 10 input", &run);
@@ -194,7 +197,7 @@ fn maps_take_more_passes_under_a_tight_budget() {
 
 fn a_reducer_without_room_asks_for_more_reducers() {
     let sandbox = generated("urls", 300_000, "");
-    let run = count(&sandbox, "-m 16M --disk 0 --max-key 1K input", &["hashtally.reducers=1"]);
+    let run = count(&sandbox, "-m 16M --disk 0 input", &["hashtally.reducers=1"]);
     run.fails(1).says("more than --disk 0").says("spark.hashtally.reducers=4");
 }
 
@@ -206,6 +209,17 @@ fn a_cut_report_knows_how_many_rows_it_left_out() {
     for figure in ["input_bytes", "counted", "skipped", "distinct", "rows"] {
         assert_eq!(stats(&sandbox)[figure], alone[figure], "{figure}");
     }
+}
+
+fn progress_shows_tasks_and_the_driver_ends_with_its_client() {
+    let sandbox = generated("ips", 10, "");
+    let mut command = command(&sandbox, "input --progress always --spark-conf spark.test.mishap=stalls");
+    command.env("TMPDIR", sandbox.path("")).stderr(std::fs::File::create(sandbox.path("said")).unwrap());
+    let mut client = Process(command.spawn().unwrap());
+    wait_for("progress", || sandbox.read("said").contains("reading: 0%, 0 of 3 tasks").then_some(()));
+    assert_eq!(sandbox.names().len(), 3);
+    client.0.kill().unwrap();
+    wait_for("the driver to clear up", || (sandbox.names() == ["input", "said"]).then_some(()));
 }
 
 fn options_and_names_reach_tasks_as_typed() {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::findings::Findings;
 use super::message::{Message, Note, PIECE};
-use super::{InputFile, Plan, Task, lookup_memory};
+use super::{InputFile, MESSAGES, Plan, Task, lookup_memory};
 use crate::block::{Frame, TEXT_BLOCK};
 use crate::budget::Ceilings;
 use crate::error::Result;
@@ -31,7 +31,7 @@ impl Task {
         let extractor = Extractor::new(&plan.keys)?;
         let wanted =
             plan.report.keys.iter().map(|key| extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
-        let reserved = lookup_memory(&wanted, ceilings) + 2 * (PIECE + TEXT_BLOCK) + input.memory();
+        let reserved = lookup_memory(&wanted, ceilings) + MESSAGES;
         let opened =
             Opened { ceilings: ceilings.clone(), keys: plan.keys.clone(), extractor, input, stores: vec![] };
         let mut scanner = Scanner::open(opened, reserved, &Progress::default())?;

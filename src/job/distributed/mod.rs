@@ -24,7 +24,8 @@ pub(crate) use message::{Inbox, Note};
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Job, Needs, Opened, Scanner, Shares};
-use crate::budget::{Ceilings, MIB};
+use crate::block::TEXT_BLOCK;
+use crate::budget::{Ceilings, KIB, MIB};
 use crate::error::{Error, Result};
 use crate::input::Source;
 use crate::key::{KeyType, OwnedKey};
@@ -38,6 +39,11 @@ const TASK_MEMORY: u64 = 512 * MIB as u64;
 const SHARE: Range<u64> = 256 << 20..8 << 30;
 /// Shares grow rather than outnumber this, because a shuffle pays for each pair of map and reducer.
 const MANY_TASKS: u64 = 2048;
+
+/// What a task's messages take, but for a long key.
+const MESSAGES: usize = 3 * (message::PIECE + TEXT_BLOCK);
+/// What a task needs on top of a single machine's job, for not being free to choose its partitions.
+const FIXED_PARTITIONS: usize = 512 * KIB;
 
 /// All that the tasks of a job need to know.
 #[derive(Serialize, Deserialize)]
@@ -109,10 +115,10 @@ impl Plan {
             partitions: 0,
             files: paths.iter().map(|path| InputFile::look_at(path)).collect::<Result<_>>()?,
         };
-        let needs = Needs { shared: input.memory(), ..Needs::default() };
+        let needs = Needs { shared: input.memory() + MESSAGES, ..Needs::default() };
         let task =
             Ceilings::new(&Budget { threads: plan.budget.threads.or(Some(1)), ..plan.budget.clone() })?;
-        let reserved = lookup_memory(&wanted, &task);
+        let reserved = lookup_memory(&wanted, &task) + MESSAGES + FIXED_PARTITIONS;
         let ceilings = ceilings.clone();
         let trial = Scanner::open(Opened { ceilings: task, ..opened }, reserved, &job.progress)?;
         plan.partitions = trial.engine.shares.partitions;

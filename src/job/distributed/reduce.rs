@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, Read, Write};
 
 use super::findings::Findings;
 use super::message::{Inbox, Message, Note, PIECE, Reduced, misdelivered};
-use super::{Plan, Task};
-use crate::block::{Block, Compression, TEXT_BLOCK};
+use super::{MESSAGES, Plan, Task};
+use crate::block::{Block, Compression};
 use crate::budget::Ceilings;
 use crate::error::{Error, Result};
 use crate::job::results::{Filled, Results};
@@ -24,7 +24,7 @@ impl Task {
         out: &mut (dyn Write + Send),
     ) -> Result<()> {
         plan.files = Vec::new();
-        let needs = Needs { shared: 3 * (PIECE + TEXT_BLOCK), ..Needs::default() };
+        let needs = Needs { shared: MESSAGES, ..Needs::default() };
         let engine = plan.engine(ceilings, needs, &Progress::default())?;
         let router = Router::published(engine.shares.partitions);
         let partitions = engine.partitions(router, self.own_partitions(router.partitions()));

@@ -7,6 +7,7 @@ import argparse
 import itertools
 import runpy
 import sys
+import time
 from types import SimpleNamespace
 
 conf = {}
@@ -90,6 +91,8 @@ class SparkContext:
 
     def runJob(self, rdd, function, partitions):
         self.jobs += 1
+        if mishap("stalls"):
+            time.sleep(600)
         if mishap("retries") and self.jobs == 3:
             rdd.cache.clear()
         for index in set(partitions) - rdd.cache.keys():
