@@ -24,6 +24,9 @@ const LEAST_WORK: usize = 384 * KIB;
 const DECODER: usize = CODEC_MEMORY / 2;
 /// The long keys that a thread has freed and the allocator has kept.
 const FREED_KEYS: usize = 2;
+/// What each thread must have to work in before another is started. Smaller buffers make smaller
+/// blocks and fewer partitions, which cost disk and time.
+const GOOD_WORK: usize = 8 * MIB;
 /// More than this makes no thread faster.
 const MOST_WORK: usize = 512 * MIB;
 /// Sorting gets slower with size, as it leaves the caches.
@@ -87,7 +90,7 @@ impl Shares {
 
         let for_input =
             needs.input_bytes.map_or(usize::MAX, |bytes| 1 + (bytes / (128 * KIB) as u64) as usize);
-        let fed = usable / (least_thread + least_thread / 2 + freed + longest_key);
+        let fed = usable / (least_thread + GOOD_WORK + freed + longest_key);
         let threads = fed.clamp(1, ceilings.threads.min(for_input));
         let least = least_space + threads * (least_thread + freed);
         let usable = usable.saturating_sub(MARGIN).max(least);

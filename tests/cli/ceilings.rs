@@ -143,13 +143,13 @@ fn the_disk_that_a_refusal_names_is_enough_and_holds() {
 #[test]
 fn a_heavy_spill_of_many_inputs_needs_few_descriptors() {
     let sandbox = Sandbox::new();
-    let text = distinct_lines(800_000, |bits| format!("{bits:x}{:x}", bits.wrapping_mul(bits)));
+    let text = distinct_lines(1_600_000, |bits| format!("{bits:x}{:x}", bits.wrapping_mul(bits)));
     let lines: Vec<_> = text.split_inclusive('\n').collect();
-    for (index, part) in lines.chunks(20_000).map(<[_]>::concat).enumerate() {
+    for (index, part) in lines.chunks(40_000).map(<[_]>::concat).enumerate() {
         sandbox.write(format!("in{index}"), if index % 8 == 0 { gzip(part.as_bytes()) } else { part.into() });
     }
     let run =
-        sandbox.shell("ulimit -n 24; hashtally count -m 48M --max-key 1K -j 16 --stats stats -o out in*");
+        sandbox.shell("ulimit -n 24; hashtally count -m 104M --max-key 1K -j 16 --stats stats -o out in*");
     assert_eq!(run.text(), "");
     assert_eq!(sandbox.read("out").len(), text.len() + 2 * lines.len());
     let stats: serde_json::Value = serde_json::from_str(&sandbox.read("stats")).unwrap();
