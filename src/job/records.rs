@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::scan::{describe, no_keys, reading};
-use super::shares::{PROCESS, THREAD};
+use super::shares::{MARGIN, PROCESS, THREAD};
 use super::{Opened, Summary};
 use crate::budget::{Ceilings, KIB, MIB};
 use crate::error::{Error, Result, excerpt};
@@ -36,7 +36,7 @@ impl Plan {
         let Opened { input, extractor, .. } = opened;
         let chunk_size = ceilings
             .chunk_size
-            .unwrap_or((ceilings.memory / 64 / ceilings.threads).clamp(128 * KIB, MOST_CHUNK));
+            .unwrap_or((ceilings.memory / 128 / ceilings.threads).clamp(32 * KIB, MOST_CHUNK));
         let reading = Reading {
             boundary: extractor.record_boundary(),
             chunk_size,
@@ -56,16 +56,15 @@ impl Plan {
             + reading.decoders * reading.decoder_memory
             + Table::memory_for(stop_keys) / 2;
         let usable = ceilings.memory.checked_sub(shared)?;
-        usable.checked_sub(per_thread + partitions as usize * TextParts::LEAST_PER_PARTITION)?;
+        let least_buffers = partitions as usize * TextParts::LEAST_PER_PARTITION;
+        let spare = usable.checked_sub(per_thread + least_buffers)?;
+        let usable = usable - spare.min(MARGIN);
         let chunks = input
             .stored_bytes()
             .filter(|_| input.is_plain())
             .map_or(u64::MAX, |bytes| 1 + bytes / chunk_size as u64);
         // Short writes cost more than another thread gains.
-        let for_threads = usable
-            - (partitions as usize * 16 * KIB)
-                .min(usable / 2)
-                .max(partitions as usize * TextParts::LEAST_PER_PARTITION);
+        let for_threads = usable - (partitions as usize * 16 * KIB).min(usable / 2).max(least_buffers);
         let threads = (for_threads / per_thread).clamp(1, chunks.min(ceilings.threads as u64) as usize);
         Some(Plan { threads, reading, limits, staging, buffers: usable - threads * per_thread })
     }

@@ -15,7 +15,7 @@ use crate::report::MergeRoom;
 pub(crate) const PROCESS: usize = 9 * MIB;
 /// The rest of that, which is left unused where there is any to spare. A job that has none is made of
 /// worst cases that do not all come at once, and is better run than refused.
-const MARGIN: usize = MIB;
+pub(super) const MARGIN: usize = MIB;
 /// A thread's stack, and its batches and other small buffers.
 pub(super) const THREAD: usize = 256 * KIB;
 /// The least that a thread can work in, beside what is fixed.

@@ -17,7 +17,13 @@ const RELEASE_PAGES: u64 = 7 * MIB + MIB / 2;
 /// Runs `count ARGS` with so many MiB, checks its peak, and returns the disk that it took.
 #[track_caller]
 fn stays_under(sandbox: &Sandbox, mebibytes: u64, args: &str) -> u64 {
-    let (run, peaks) = watch(sandbox, &format!("count -m {mebibytes}M {args}"));
+    command_stays_under(sandbox, mebibytes, &format!("count {args}"))
+}
+
+/// As [`stays_under`], for any subcommand.
+#[track_caller]
+fn command_stays_under(sandbox: &Sandbox, mebibytes: u64, args: &str) -> u64 {
+    let (run, peaks) = watch(sandbox, &format!("{args} -m {mebibytes}M"));
     run.bytes();
     // The ceiling does not allow for the bulkier code of a debug build.
     let bulk = if cfg!(debug_assertions) { peaks.program.saturating_sub(RELEASE_PAGES) } else { 0 };
@@ -61,6 +67,17 @@ fn memory_stays_under_the_ceiling_with_millions_of_addresses() {
     for (mebibytes, args) in [(16, ""), (16, "-n 1000 --sort none"), (16, "-n 1 -k 9"), (64, "-j 64")] {
         stays_under(&sandbox, mebibytes, &format!("--ips {args} in"));
     }
+}
+
+#[test]
+fn memory_stays_under_the_ceiling_for_stores_and_text_partitions() {
+    let sandbox = with_keys(400_000);
+    command_stays_under(&sandbox, 16, "partition --records -n 1000 -o parts in");
+    assert_eq!(command_stays_under(&sandbox, 16, "partition -n 3 --disk 0 -o store in"), 0);
+    command_stays_under(&sandbox, 16, "partition -o merged store");
+    command_stays_under(&sandbox, 16, "inspect store --verify");
+    stays_under(&sandbox, 16, "store");
+    assert!(sandbox.read("rows") == sandbox.run("count in").text());
 }
 
 #[test]
