@@ -2,6 +2,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/data.rs"]
+#[expect(dead_code, reason = "the library's tests use the rest")]
+mod data;
 
 #[cfg(target_os = "linux")]
 mod ceilings;
@@ -10,6 +13,8 @@ mod generate;
 mod input;
 mod keys;
 mod manual;
+#[cfg(target_arch = "x86_64")]
+mod levels;
 mod output;
 mod records;
 mod reports;
