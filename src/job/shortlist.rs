@@ -24,6 +24,10 @@ const BUCKETS_PER_WANTED: usize = 512;
 /// A small table stays in the cache. It holds this many keys, and more for a larger k.
 const TABLE_KEYS: usize = 1 << 13;
 const KEYS_PER_WANTED: usize = 16;
+/// It also grows for as long as its keys have occurred this often each, as words do.
+const LEAST_REPEATS: usize = 4;
+/// Up to this many look-ups are worth spending to learn the number of distinct keys.
+const FEW_QUESTIONS: u64 = 1 << 17;
 const MOST_WANTED: u64 = 10_000;
 /// Below this there is nothing to gain, and partitions also tell the number of distinct keys.
 const LEAST_INPUT: u64 = 4 * MIB as u64;
@@ -44,6 +48,8 @@ pub(super) enum Shortlist {
 struct Skim {
     table: Table,
     buckets: Buffer<u64>,
+    /// The keys that it was given before the first miss.
+    seen: usize,
     has_missed: bool,
     trial: Trial,
 }
@@ -64,7 +70,7 @@ impl Scanner {
     /// What one pass can tell of the commonest `k` keys.
     pub(super) fn shortlist(&self, k: u64) -> Result<Shortlist> {
         let shares = &self.engine.shares;
-        let table_memory = (shares.phase_one / 4).min(32 * MIB);
+        let table_memory = (shares.phase_one / 2).min(32 * MIB);
         let large = self.input.stored_bytes().is_some_and(|bytes| bytes >= LEAST_INPUT);
         if !(large && self.input.is_plain() && k <= MOST_WANTED && table_memory >= 256 * KIB) {
             return Ok(Shortlist::Within(Sieve::default()));
@@ -72,12 +78,11 @@ impl Scanner {
         let (k, hasher) = (k as usize, Hasher::random());
         let buckets = (k * BUCKETS_PER_WANTED).min(shares.phase_one / 64).max(FEWEST_BUCKETS);
         let start = || {
-            let mut table = Table::new(table_memory, 0)?;
-            table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED));
+            let table = Table::new(table_memory, 0)?;
             let buckets = Buffer::zeroed(buckets)?;
             buckets.prefer_huge_pages(0);
             buckets.touch(0..buckets.len());
-            Ok(Skim { table, buckets, has_missed: false, trial: Trial::Waiting })
+            Ok(Skim { table, buckets, seen: 0, has_missed: false, trial: Trial::Waiting })
         };
         match self.pass(&Sieve::default(), start, |skim, batch| self.skim(skim, batch, k, &hasher))? {
             Some(skims) => conclude(&self.engine, &skims, k, hasher),
@@ -86,6 +91,11 @@ impl Scanner {
     }
 
     fn skim(&self, skim: &mut Skim, batch: Batch, k: usize, hasher: &Hasher) -> Result<Flow> {
+        // Once a key has been turned away none may be admitted, or its count would not be whole.
+        if !skim.has_missed {
+            skim.seen += batch.len();
+            skim.table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED).max(skim.seen / LEAST_REPEATS));
+        }
         let missed = skim.table.add(batch)?;
         let (buckets, any_missed) = (&mut *skim.buckets, missed.len() > 0);
         missed.each_hash(hasher, |i, hash| {
@@ -133,28 +143,38 @@ fn kth_count(table: &Table, k: usize) -> Result<u64> {
 /// Decides from all threads' counts.
 fn conclude(engine: &Engine, skims: &[Skim], k: usize, hasher: Hasher) -> Result<Shortlist> {
     // The k-th highest count is at least `floor`.
+    let leading =
+        skims.iter().try_fold(0, |most, skim| kth_count(&skim.table, k).map(|kth| kth.max(most)))?;
     let mut floor = Highest::new(k);
-    each_bound(skims, &hasher, &mut |_, bounds| {
-        bounds.iter().for_each(|bound| floor.add(bound.least));
+    each_bound(skims, &hasher, leading, &mut |_, bounds| {
+        bounds.iter().filter(|bound| !bound.repeated).for_each(|bound| floor.add(bound.least));
         Ok(())
     })?;
     let floor = floor.last();
 
-    // The most that any key in each bucket can count: so far, any key that no table holds.
-    let mut ceilings: Vec<u64> =
-        (0..skims[0].buckets.len()).map(|at| skims.iter().map(|skim| skim.buckets[at]).sum()).collect();
-    let complete = !skims.iter().any(|skim| skim.has_missed);
+    // Every table is asked about each key that is looked at, so rare keys are left out if there are many.
+    let (threads, keys) = (skims.len() as u64, skims.iter().map(|skim| skim.table.len() as u64).sum::<u64>());
+    let all_held = !skims.iter().any(|skim| skim.has_missed);
+    let rare = if all_held && keys * threads <= FEW_QUESTIONS { 0 } else { floor / 4 / threads };
+    let complete = all_held && rare == 0;
+
+    // The most that any key in each bucket can count: so far, any key that is rare in all tables.
+    let ceiling =
+        |at: usize| skims.iter().fold(threads * rare, |sum, skim| sum.saturating_add(skim.buckets[at]));
+    let mut ceilings: Vec<u64> = (0..skims[0].buckets.len()).map(ceiling).collect();
     let mut proved = complete || ceilings.iter().all(|&ceiling| ceiling < floor);
     let partitions = engine.partitions(Router::private(1), 0..1);
     let (mut scatter, mut picker) = (Scatter::new(&partitions, engine.shares.lanes), Picker::default());
-    each_bound(skims, &hasher, &mut |batch, bounds| {
+    each_bound(skims, &hasher, rare, &mut |batch, bounds| {
         let mut counts = Vec::new();
         picker.indices.clear();
-        for bound in bounds.iter().filter(|bound| bound.most >= floor || complete) {
-            ceilings[bound.bucket] = ceilings[bound.bucket].max(bound.most);
-            proved &= bound.least == bound.most;
-            picker.indices.push(bound.index);
-            counts.push(bound.least);
+        for (index, bound) in (0..).zip(bounds) {
+            if !bound.repeated && (bound.most >= floor || complete) {
+                ceilings[bound.bucket] = ceilings[bound.bucket].max(bound.most);
+                proved &= bound.least == bound.most;
+                picker.indices.push(index);
+                counts.push(bound.least);
+            }
         }
         scatter.add(Batch { weights: Some(&counts), ..picker.pick(batch) })
     })?;
@@ -170,42 +190,41 @@ fn conclude(engine: &Engine, skims: &[Skim], k: usize, hasher: Hasher) -> Result
 /// What is known of a key that some table holds.
 #[derive(Clone, Copy, Default)]
 struct Bound {
-    /// Its place in its batch.
-    index: u16,
     bucket: usize,
     /// The least and the most that its count can be.
     least: u64,
     most: u64,
-    /// Whether an earlier thread's table holds it too.
+    /// Whether it has been visited before, from an earlier thread's table.
     repeated: bool,
 }
 
-/// Gives `visit` the keys of all tables, in batches, and one bound for each distinct key.
+/// Gives `visit` the keys that any table has counted at least `from` times, each with its bound.
 fn each_bound(
     skims: &[Skim],
     hasher: &Hasher,
+    from: u64,
     visit: &mut dyn FnMut(Batch, &[Bound]) -> Result<()>,
 ) -> Result<()> {
-    let mut bounds = Vec::new();
+    let (mut bounds, mut picker) = (Vec::new(), Picker::default());
     for (owner, skim) in skims.iter().enumerate() {
         skim.table.rows(&mut |batch| {
+            picker.indices.clear();
+            picker
+                .indices
+                .extend((0..batch.len() as u16).filter(|&index| batch.weight(index.into()) >= from));
+            let batch = picker.pick(batch);
             bounds.clear();
-            batch.each_hash(hasher, |i, hash| {
-                bounds.push(Bound {
-                    index: i as u16,
-                    bucket: scale(hash, skim.buckets.len() as u32),
-                    ..Bound::default()
-                })
+            batch.each_hash(hasher, |_, hash| {
+                bounds.push(Bound { bucket: scale(hash, skim.buckets.len() as u32), ..Bound::default() })
             });
             for (thread, other) in skims.iter().enumerate() {
                 other.table.look_up(batch.keys, |i, count| {
                     let bound = &mut bounds[i];
                     bound.least += count.unwrap_or(0);
                     bound.most += count.unwrap_or(other.buckets[bound.bucket]);
-                    bound.repeated |= thread < owner && count.is_some();
+                    bound.repeated |= thread < owner && count.is_some_and(|count| count >= from);
                 });
             }
-            bounds.retain(|bound| !bound.repeated);
             visit(batch, &bounds)
         })?;
     }
