@@ -24,8 +24,6 @@ const BUCKETS_PER_WANTED: usize = 512;
 /// A small table stays in the cache. It holds this many keys, and more for a larger k.
 const TABLE_KEYS: usize = 1 << 13;
 const KEYS_PER_WANTED: usize = 16;
-/// It also grows for as long as its keys have occurred this often each, as words do.
-const LEAST_REPEATS: usize = 4;
 /// Up to this many look-ups are worth spending to learn the number of distinct keys.
 const FEW_QUESTIONS: u64 = 1 << 17;
 const MOST_WANTED: u64 = 10_000;
@@ -48,8 +46,6 @@ pub(super) enum Shortlist {
 struct Skim {
     table: Table,
     buckets: Buffer<u64>,
-    /// The keys that it was given before the first miss.
-    seen: usize,
     has_missed: bool,
     trial: Trial,
 }
@@ -78,11 +74,12 @@ impl Scanner {
         let (k, hasher) = (k as usize, Hasher::random());
         let buckets = (k * BUCKETS_PER_WANTED).min(shares.phase_one / 64).max(FEWEST_BUCKETS);
         let start = || {
-            let table = Table::new(table_memory, 0)?;
+            let mut table = Table::new(table_memory, 0)?;
+            table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED));
             let buckets = Buffer::zeroed(buckets)?;
             buckets.prefer_huge_pages(0);
             buckets.touch(0..buckets.len());
-            Ok(Skim { table, buckets, seen: 0, has_missed: false, trial: Trial::Waiting })
+            Ok(Skim { table, buckets, has_missed: false, trial: Trial::Waiting })
         };
         match self.pass(&Sieve::default(), start, |skim, batch| self.skim(skim, batch, k, &hasher))? {
             Some(skims) => conclude(&self.engine, &skims, k, hasher),
@@ -91,11 +88,6 @@ impl Scanner {
     }
 
     fn skim(&self, skim: &mut Skim, batch: Batch, k: usize, hasher: &Hasher) -> Result<Flow> {
-        // Once a key has been turned away none may be admitted, or its count would not be whole.
-        if !skim.has_missed {
-            skim.seen += batch.len();
-            skim.table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED).max(skim.seen / LEAST_REPEATS));
-        }
         let missed = skim.table.add(batch)?;
         let (buckets, any_missed) = (&mut *skim.buckets, missed.len() > 0);
         missed.each_hash(hasher, |i, hash| {

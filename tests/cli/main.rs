@@ -12,9 +12,9 @@ mod csv;
 mod generate;
 mod input;
 mod keys;
-mod manual;
 #[cfg(target_arch = "x86_64")]
 mod levels;
+mod manual;
 mod output;
 mod records;
 mod reports;
