@@ -16,12 +16,12 @@ const WORDS_PER_ROW: u64 = 4;
 pub(super) struct Tally {
     table: Table,
     seen: Buffer<u64>,
-    /// Numbers from `64 * covered` on go straight to the table.
-    covered: usize,
-    /// No bit is set from this word on.
+    /// The words that this partition's rows make worth using.
+    worthwhile: usize,
+    /// The words in use. Numbers past them go straight to the table.
     used: usize,
-    /// The most that `used` has been.
-    touched: usize,
+    /// The words whose memory the table has given up.
+    owned: usize,
     /// The bits that are set.
     marked: u64,
     numbers: Vec<i64>,
@@ -32,14 +32,23 @@ impl Tally {
     /// While it is empty, it has room for a text of `longest_key` bytes on top of `memory`.
     pub fn new(memory: usize, longest_key: usize, key_type: &KeyType) -> Result<Self> {
         let for_bits = if key_type.is_numeric() { memory / 8 * 5 } else { 0 };
-        let table = Table::new(memory - for_bits + longest_key, longest_key)?;
+        let table = Table::new(memory + longest_key, longest_key)?;
         let seen = Buffer::zeroed(for_bits / size_of::<u64>())?;
-        Ok(Tally { table, seen, covered: 0, used: 0, touched: 0, marked: 0, numbers: vec![], counts: vec![] })
+        Ok(Tally {
+            table,
+            seen,
+            worthwhile: 0,
+            used: 0,
+            owned: 0,
+            marked: 0,
+            numbers: vec![],
+            counts: vec![],
+        })
     }
 
     /// Readies an empty tally for about `rows` rows.
     pub fn expect(&mut self, rows: u64) {
-        self.covered = rows.saturating_mul(WORDS_PER_ROW).min(self.seen.len() as u64) as usize;
+        self.worthwhile = rows.saturating_mul(WORDS_PER_ROW).min(self.seen.len() as u64) as usize;
     }
 
     /// Counts `keys`, and gives those that there is no room for to `overflow`.
@@ -58,11 +67,14 @@ impl Tally {
     /// Sets the bits of `singles`. Those that cannot be counted so go to `numbers`.
     fn mark(&mut self, singles: &[u32]) {
         let highest = singles.iter().copied().fold(0, u32::max);
-        self.used = self.used.max(self.covered.min(highest as usize / 64 + 1));
-        if self.used > self.touched {
-            self.seen.touch(std::mem::replace(&mut self.touched, self.used)..self.used);
+        let wanted = self.worthwhile.min(highest as usize / 64 + 1);
+        if wanted > self.owned {
+            let gained = self.table.cede((wanted - self.owned) * size_of::<u64>()) / size_of::<u64>();
+            self.seen.touch(self.owned..self.owned + gained);
+            self.owned += gained;
         }
-        let seen = &mut self.seen[..self.covered];
+        self.used = self.used.max(wanted.min(self.owned));
+        let seen = &mut self.seen[..self.used];
         self.numbers.clear();
         for group in singles.chunks(64) {
             let mut repeats = 0u64;

@@ -85,6 +85,13 @@ impl Table {
         self.numbers.memory() + self.texts.memory() + self.arena.memory()
     }
 
+    /// Gives up as much of `wanted` as it has not used of its memory, and returns that.
+    pub fn cede(&mut self, wanted: usize) -> usize {
+        let ceded = wanted.min(self.memory.saturating_sub(self.memory() + self.longest_key + LEAST_MEMORY));
+        self.memory -= ceded;
+        ceded
+    }
+
     /// Turns new keys away once the table holds this many.
     pub fn admit_up_to(&mut self, keys: usize) {
         self.most_keys = keys;
