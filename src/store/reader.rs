@@ -102,10 +102,12 @@ impl Read for ChainReader<'_> {
     }
 }
 
+type Queue<'a> = dyn Iterator<Item = (&'a Store, u32)> + Send + 'a;
+
 /// Partitions of stores, shared out among threads and read as batches of whole keys.
 pub(crate) struct Reading<'a> {
     /// `None` once it has been stopped.
-    waiting: Mutex<Option<Box<dyn Iterator<Item = (&'a Store, u32)> + Send + 'a>>>,
+    waiting: Mutex<Option<Box<Queue<'a>>>>,
     progress: &'a Progress,
 }
 

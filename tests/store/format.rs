@@ -84,7 +84,7 @@ fn column(bytes: &mut &[u8], len: usize) -> Vec<u64> {
 
 #[test]
 fn numbers_are_packed_as_the_page_says() {
-    let singles = (0..300).map(|i| (i * i * 3 + (i / 200 << 33), 1));
+    let singles = (0..300).map(|i| (i * i * 3 + ((i / 200) << 33), 1));
     let others =
         (0..300i64).map(|i| (i.wrapping_mul(0x9e37_79b9_7f4a_7c15u64 as i64) - 1, (i as u64 % 5) << (i / 7)));
     let expected: BTreeMap<i64, u64> = singles.chain(others).collect();
