@@ -58,9 +58,10 @@ impl Space {
             let extent_len = (capacity / 16 / u64::from(streams)).clamp(least as u64, most as u64);
             Pool::new(medium, 1 << extent_len.ilog2(), capacity)
         };
+        let longest_on_disk = (64 * MIB / streams as usize).clamp(4 * KIB, 64 * KIB);
         let pools = [
             pool(Box::new(Memory::new(memory)), memory as u64, KIB, 16 * KIB),
-            pool(Box::new(temp_files), disk_capacity, 4 * KIB, 64 * KIB),
+            pool(Box::new(temp_files), disk_capacity, 4 * KIB, longest_on_disk),
         ];
         let origin = Origin { name: format!("a temporary file in {}", disk.dir.display()), longest_key };
         Arc::new(Space { pools, origin, disk: disk.clone(), progress: progress.clone() })
