@@ -1,5 +1,8 @@
 #![doc = include_str!("../docs/library.md")]
 
+#[cfg(target_endian = "big")]
+compile_error!("hashtally's tables and packed blocks need a little-endian machine");
+
 #[cfg(feature = "archive")]
 pub mod archive;
 mod block;
