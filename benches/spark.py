@@ -53,7 +53,7 @@ class Job:
     goal: float
 
 
-JOBS = [Job("ips", 100_000_000, ["--ips"], 20), Job("urls", 40_000_000, [], 5)]
+JOBS = [Job("urls", 40_000_000, [], 5), Job("ips", 100_000_000, ["--ips"], 20)]
 
 
 @dataclass
@@ -128,6 +128,7 @@ class Bench:
             except subprocess.TimeoutExpired:
                 return Outcome(time.monotonic() - started, None, 0)
         seconds = time.monotonic() - started
+        print(f"{Path(command[0]).name} on {Path(operands[-1]).name}: {seconds:.1f} s", file=sys.stderr)
         ends = [json.loads(line) for log in events.glob("app-*") for line in log.read_text().splitlines()]
         tasks = [end["Task Metrics"] for end in ends if "Task Metrics" in end]
         shuffled = sum(task["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks)
@@ -160,22 +161,19 @@ def race(bench: Bench, options: argparse.Namespace) -> None:
     one_line = bench.scratch / "one-line.txt"
     one_line.write_text("192.0.2.1\n")
     runs = range(options.runs)
-    our_start = fastest([bench.ours(one_line, []) for _ in runs]).seconds
-    sql_start = fastest([bench.sql(one_line) for _ in runs]).seconds
-    print(f"An empty job takes hashtally {our_start:.1f} s and Spark SQL {sql_start:.1f} s. Without that:\n")
-    print("| Top 10 of | Input | hashtally | Shuffled | Spark SQL | Ratio | Goal |")
-    print("|---|--:|--:|--:|--:|--:|--:|", flush=True)
+    print("| Top 10 of | Input | hashtally | Shuffled | Spark SQL | Ratio | Goal | Empty jobs |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|", flush=True)
     for job in JOBS:
         if options.job not in (None, job.kind):
             continue
         path, answer = prepare(job, options)
+        # Each empty job is timed just before its full one, so that both meet the same load.
+        our_start = fastest([bench.ours(one_line, job.flags) for _ in runs]).seconds
         ours = fastest([bench.ours(path, job.flags) for _ in runs])
-        our_time = ours.seconds - our_start
-        # A time within the noise of the start gives no ratio, nor a cut-off.
-        is_clear = our_time > our_start / 10
-        sql = bench.sql(
-            path, sql_start + 1.05 * job.goal * our_time if options.cut_off and is_clear else None
-        )
+        # A difference within the noise of the start must not flatter the ratio.
+        our_time = max(ours.seconds - our_start, our_start / 10)
+        sql_start = fastest([bench.sql(one_line) for _ in runs]).seconds
+        sql = bench.sql(path, sql_start + 1.05 * job.goal * our_time if options.cut_off else None)
         if ours.rows != answer or (sql.rows is not None and counts(sql.rows) != counts(answer)):
             sys.exit(f"wrong answer for {job.kind}: {ours.rows} and {sql.rows}, not {answer}")
         sql_time, at_least = sql.seconds - sql_start, "> " if sql.rows is None else ""
@@ -185,8 +183,9 @@ def race(bench: Bench, options: argparse.Namespace) -> None:
             f"{our_time:.1f} s",
             f"{ours.shuffled / 1e6:,.0f} MB",
             f"{at_least}{sql_time:.1f} s",
-            f"{at_least}{sql_time / our_time:.1f}x" if is_clear else "too short to tell",
+            f"{at_least}{sql_time / our_time:.1f}x",
             f"{job.goal:g}x",
+            f"{our_start:.1f} s, {sql_start:.1f} s",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -124,7 +124,7 @@ fn skips_are_summed_and_the_first_is_shown() {
     // The later maps find nothing but skips, which is no failure while another finds a key.
     sandbox.write("some", "1\n".repeat(100) + &"x\n".repeat(200)).write("none", "x\n".repeat(300));
     check(&sandbox, "--ints some", &["test.mishap=retries"])
-        .says("skipped 200, the first")
+        .says("skipped 200 entries")
         .says("line 101")
         .bytes();
     check(&sandbox, "--ints none", &[]).fails(1).says("found no key: skipped 300");
@@ -153,7 +153,7 @@ fn retried_tasks_and_lost_output_count_once() {
     let sandbox = generated("ips", 150_000, "nobody\n");
     let settings = ["test.mishap=retries", "hashtally.reducers=2", "hashtally.fetchBytes=1"];
     for args in ["--ips --percent input", "--ips --sort none input"] {
-        check(&sandbox, args, &settings).says("skipped 1,").bytes();
+        check(&sandbox, args, &settings).says("skipped 1 entry").bytes();
     }
 }
 
