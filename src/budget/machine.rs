@@ -251,11 +251,8 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use sysinfo::{MemoryRefreshKind, RefreshKind, System};
-
     pub fn available_memory() -> u64 {
-        let memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-        System::new_with_specifics(memory).map_or(super::ASSUMED_MEMORY, |system| system.available_memory())
+        super::ASSUMED_MEMORY
     }
 
     pub fn is_in_ram(_: &std::path::Path) -> bool {
