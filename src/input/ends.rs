@@ -8,7 +8,10 @@ use crate::budget::Size;
 use crate::error::excerpt;
 
 /// Bytes before a piece of text that a scan may need, to see all of a character that ends within it.
-pub(super) const LOOKBEHIND: usize = 3;
+///
+/// Three would do for that. It is a cache line because the kernel's copy, on some AMD processors, is
+/// five times as slow when its target lies up to 31 bytes further into a page than its source.
+pub(super) const LOOKBEHIND: usize = 64;
 
 /// A scan for boundaries. Each method looks at `text` from index `from` on, and returns the index
 /// just after a boundary.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::chunk::{Header, Position, line_end};
 use super::compression::{self, NeedsMemory};
-use super::ends::Ends;
+use super::ends::{Ends, LOOKBEHIND};
 use super::lookahead::Bytes;
 use super::pass::Piece;
 use super::source::Access;
@@ -72,11 +72,13 @@ impl<'a> Stream<'a> {
         self.has_ended
     }
 
-    /// Reads the next piece into the start of `buffer`.
+    /// Reads the next piece into `buffer`.
     pub fn cut(&mut self, buffer: &mut [u8], reading: &Reading) -> Result<Piece> {
-        // A record that ends within this room is not too long.
-        let room = &mut buffer[..=reading.max_record];
+        // Reading goes on at the start of a cache line, for the reason that `LOOKBEHIND` gives.
         let mut len = self.unfinished.len();
+        let margin = len.next_multiple_of(LOOKBEHIND) - len;
+        // A record that ends within this room is not too long.
+        let room = &mut buffer[margin..][..=reading.max_record];
         room[..len].copy_from_slice(&self.unfinished);
         if let (Some(rule), None) = (&reading.boundary.header, &self.header) {
             let (input, source) = (self.input, self.source());
@@ -118,7 +120,7 @@ impl<'a> Stream<'a> {
         self.mid_record = room[..end].last().is_some_and(|&byte| reading.boundary.is_mid_record(byte));
         self.position = start.after(&room[..end], line_end);
         Ok(Piece {
-            text: 0..end,
+            text: margin..margin + end,
             start,
             mid_record,
             header: self.header.clone(),
