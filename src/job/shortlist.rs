@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::scan::{Flow, Scanner};
-use crate::budget::{Buffer, KIB, MIB};
+use crate::budget::{Buffer, MIB};
 use crate::error::Result;
 use crate::key::hash::scale;
 use crate::key::{Batch, Hasher, Picker, Router};
@@ -68,11 +68,12 @@ impl Scanner {
         let shares = &self.engine.shares;
         let table_memory = (shares.phase_one / 2).min(32 * MIB);
         let large = self.input.stored_bytes().is_some_and(|bytes| bytes >= LEAST_INPUT);
-        if !(large && self.input.is_plain() && k <= MOST_WANTED && table_memory >= 256 * KIB) {
+        if !(large && self.input.is_plain() && k <= MOST_WANTED) {
             return Ok(Shortlist::Within(Sieve::default()));
         }
         let (k, hasher) = (k as usize, Hasher::random());
         let buckets = (k * BUCKETS_PER_WANTED).min(shares.phase_one / 64).max(FEWEST_BUCKETS);
+        let buckets = buckets.min((shares.phase_one - table_memory) / size_of::<u64>());
         let start = || {
             let mut table = Table::new(table_memory, 0)?;
             table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED));
