@@ -51,7 +51,8 @@ fn the_worked_example_is_what_is_written() {
     let listing = |name: &str| {
         page.split(&format!("`{name}`:\n\n```text\n")).nth(1).unwrap().split("```").next().unwrap()
     };
-    assert_eq!(fs::read_to_string(dir.path().join("manifest")).unwrap(), listing("manifest"));
+    let manifest = fs::read_to_string(dir.path().join("manifest")).unwrap();
+    assert!(page.contains(&format!("$ cat example/manifest\n{manifest}```")), "{manifest}");
     for name in ["part-00000.blocks", "part-00001.blocks"] {
         let digits =
             listing(name).lines().flat_map(|line| line.split('#').next().unwrap().split_whitespace());
