@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// What a job is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,7 +71,7 @@ impl Progress {
 
     /// Where the job stands now.
     pub fn snapshot(&self) -> Snapshot {
-        let stage = self.state.stage.lock().unwrap_or_else(PoisonError::into_inner);
+        let stage = lock(&self.state.stage);
         Snapshot {
             done: self.state.done.load(Relaxed),
             disk_bytes: self.state.disk_bytes.load(Relaxed),
@@ -84,7 +85,7 @@ impl Progress {
     }
 
     pub(crate) fn begin(&self, phase: Phase, pass: u32, total: Option<u64>) {
-        let mut stage = self.state.stage.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stage = lock(&self.state.stage);
         *stage = Snapshot { phase, pass, total, ..*stage };
         self.state.done.store(0, Relaxed);
     }

@@ -11,6 +11,11 @@ pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Takes the value out of `mutex`, poisoned or not, for the reason that [`lock`] gives.
+pub(crate) fn unwrap_lock<T>(mutex: Mutex<T>) -> T {
+    mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Calls `work` on each of `states` at once, on the calling thread and as many more as that takes.
 ///
 /// When one call fails or panics, `stop` is called, and must make the others return soon. The error
@@ -84,7 +89,7 @@ impl<T> Turnstile<T> {
     }
 
     pub fn into_inner(self) -> T {
-        self.value.into_inner().unwrap_or_else(PoisonError::into_inner)
+        unwrap_lock(self.value)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::key::columns::Value;
 use crate::key::{Batch, KEY_PADDING, KeyType, Keys, MAX_BATCH, Router, Span};
 use crate::plan::{Budget, Report};
 use crate::progress::{Phase, Progress};
-use crate::sync::{catch_panic, lock};
+use crate::sync::{catch_panic, lock, unwrap_lock};
 
 /// A [`Pusher`] passes its texts on when they take this much.
 const BATCH_TEXT: usize = 64 * KIB;
@@ -118,8 +118,7 @@ impl<K: Countable + ?Sized> Counter<K> {
         let shared = self.shared;
         lock(&shared.untold).take().map_or_else(|| shared.check(), Err)?;
         let Shared { engine, intake, feeders, .. } = shared;
-        let unlock = |feeder: Mutex<_>| feeder.into_inner().unwrap_or_else(|poison| poison.into_inner());
-        let (feeders, totals): (Vec<Feeder>, Vec<u64>) = feeders.into_iter().map(unlock).unzip();
+        let (feeders, totals): (Vec<Feeder>, Vec<u64>) = feeders.into_iter().map(unwrap_lock).unzip();
         let counted = totals.into_iter().try_fold(0, u64::checked_add).ok_or(Error::Overflow)?;
         let partitions = intake.finish(feeders)?;
         if partitions.has_shed() {
