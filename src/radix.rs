@@ -1,53 +1,91 @@
 //! A stable radix sort, for the blocks of phase one and the rows of the report.
 
-const MAX_DIGIT: u32 = 11;
+use fearless_simd::dispatch;
+
+use crate::simd;
+
+const MAX_DIGIT: u32 = 12;
 const BUCKETS: usize = 1 << MAX_DIGIT;
 
 /// Sorts `items` by `key`, keeping equal ones in order. `scratch` is at least as long.
-///
-/// Only the bits in which keys differ cost anything. Of wide keys only the top bits are sorted by
-/// digits, which tells nearly all of them apart, and what ties is then sorted by itself.
 pub(crate) fn sort<T: Copy>(items: &mut [T], scratch: &mut [T], key: impl Fn(&T) -> u64 + Copy) {
-    if items.len() <= 64 {
-        return items.sort_by_key(key);
+    if sort_either(items, scratch, key) == Side::Scratch {
+        items.copy_from_slice(&scratch[..items.len()]);
     }
-    let first = key(&items[0]);
-    let width =
-        u64::BITS - items.iter().fold(0, |differing, item| differing | (key(item) ^ first)).leading_zeros();
+}
+
+/// Where sorted items have ended up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Items,
+    Scratch,
+}
+
+/// As [`sort`], but leaves the items where the last pass put them.
+///
+/// Only the range of the keys costs anything. Of wide keys only the top bits are sorted by digits,
+/// which tells nearly all of them apart, and what ties is then sorted by itself.
+pub(crate) fn sort_either<T: Copy>(
+    items: &mut [T],
+    scratch: &mut [T],
+    key: impl Fn(&T) -> u64 + Copy,
+) -> Side {
+    if items.len() <= 64 {
+        items.sort_by_key(key);
+        return Side::Items;
+    }
+    let widen = |(least, most): (u64, u64), key: u64| (least.min(key), most.max(key));
+    let (least, most) = dispatch!(simd::level(), _ => items.iter().map(key).fold((u64::MAX, 0), widen));
+    let width = u64::BITS - (most - least).leading_zeros();
     let digit = items.len().ilog2().clamp(8, MAX_DIGIT);
     let telling = (items.len().ilog2() + 4).next_multiple_of(digit);
     let ignored = if width > telling + digit { width - telling } else { 0 };
     let passes = (width - ignored).div_ceil(digit);
-    if passes == 0 {
-        return;
-    }
-    let digit = (width - ignored).div_ceil(passes);
-    let (mut from, mut to) = (&mut *items, &mut *scratch);
+    let digit = (width - ignored).div_ceil(passes.max(1));
+    let (mut from, mut to) = (items, scratch);
     to = &mut to[..from.len()];
     for pass in 0..passes {
         let (shift, mask) = (ignored + pass * digit, (1 << digit) - 1);
-        distribute(from, to, mask + 1, |item| (key(item) >> shift) as usize & mask);
+        distribute(from, to, mask + 1, |item| ((key(item) - least) >> shift) as usize & mask);
         (from, to) = (to, from);
     }
-    if passes % 2 == 1 {
-        to.copy_from_slice(from);
-    }
     if ignored > 0 {
-        for tied in items.chunk_by_mut(|a, b| key(a) >> ignored == key(b) >> ignored) {
+        for tied in from.chunk_by_mut(|a, b| (key(a) - least) >> ignored == (key(b) - least) >> ignored) {
             if tied.len() > 1 {
-                sort(tied, scratch, key);
+                sort(tied, to, key);
             }
         }
     }
+    if passes % 2 == 0 { Side::Items } else { Side::Scratch }
+}
+
+/// Copies `items` to `to` in the order of their top bits, about four to each value of those. That is
+/// half of the work of a sort. Returns how many low bits it left unsorted.
+pub(crate) fn group(items: &[u32], to: &mut [u32]) -> u32 {
+    let first = items.first().copied().unwrap_or(0);
+    let width =
+        u32::BITS - items.iter().fold(0, |differing, item| differing | (item ^ first)).leading_zeros();
+    let low_bits = ungrouped_bits(items.len(), width);
+    let mask = (1 << (width - low_bits)) - 1;
+    distribute(items, to, mask + 1, |item| (item >> low_bits) as usize & mask);
+    low_bits
+}
+
+/// What [`group`] returns for `len` items that differ in `width` bits.
+pub(crate) fn ungrouped_bits(len: usize, width: u32) -> u32 {
+    width.saturating_sub((len / 3).max(2).ilog2().min(MAX_DIGIT))
 }
 
 /// One counting-sort pass.
 #[inline(always)]
 fn distribute<T: Copy>(from: &[T], to: &mut [T], buckets: usize, bucket: impl Fn(&T) -> usize) {
     let mut starts = [0u32; BUCKETS];
-    for item in from {
-        starts[bucket(item) % BUCKETS] += 1;
+    let (groups, rest) = from.as_chunks::<8>();
+    for group in groups {
+        let buckets: [usize; 8] = std::array::from_fn(|i| bucket(&group[i]) % BUCKETS);
+        buckets.into_iter().for_each(|bucket| starts[bucket] += 1);
     }
+    rest.iter().for_each(|item| starts[bucket(item) % BUCKETS] += 1);
     let mut total = 0;
     for start in &mut starts[..buckets] {
         (*start, total) = (total, total + *start);
@@ -59,7 +97,6 @@ fn distribute<T: Copy>(from: &[T], to: &mut [T], buckets: usize, bucket: impl Fn
         let start = &mut starts[bucket(item) % BUCKETS];
         std::mem::replace(start, *start + 1) as usize
     };
-    let (groups, rest) = from.as_chunks::<8>();
     for group in groups {
         let places: [usize; 8] = std::array::from_fn(|i| place(&group[i]));
         places.into_iter().zip(group).for_each(|(at, item)| to[at] = *item);
@@ -70,15 +107,14 @@ fn distribute<T: Copy>(from: &[T], to: &mut [T], buckets: usize, bucket: impl Fn
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::key::Hasher;
+    use crate::key::hash::noise;
 
     #[test]
     fn sorts_stably_at_every_width_and_skew() {
-        let random = Hasher::with_seed(1);
         for len in [0, 1, 65, 300, 5000] {
             for width in [1, 9, 22, 33, 47, 64] {
                 for outlier in [0, u64::MAX] {
-                    let key = |i: i64| if i == 7 { outlier } else { random.number(i / 2) >> (64 - width) };
+                    let key = |i: i64| if i == 7 { outlier } else { noise(i / 2) >> (64 - width) };
                     let mut items: Vec<_> = (0..len).map(|i| (key(i), i)).collect();
                     let mut expected = items.clone();
                     sort(&mut items, &mut expected.clone(), |item| item.0);

@@ -2,9 +2,16 @@
 
 use std::io::Read;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, u8x64};
+
 use super::{Compression, Content, Frame, Origin, TEXT_BLOCK, numbers, texts};
 use crate::error::Result;
-use crate::key::{Batch, BatchSink, Gather, KEY_PADDING, Keys, MAX_BATCH, Span};
+use crate::key::{Batch, BatchSink, KEY_PADDING, Keys, MAX_BATCH, Span};
+use crate::simd;
+
+/// Texts are given out this many at a time, so that those which are rebuilt are still in the cache.
+const TEXT_BATCH: usize = 512;
 
 /// Some of a block's keys.
 #[derive(Clone, Copy)]
@@ -37,7 +44,7 @@ pub(crate) struct Decoder {
     counts: Vec<u64>,
     plain: Vec<u8>,
     whole_keys: Vec<u8>,
-    texts: Gather,
+    spans: Vec<Span>,
     zstd: zstd::bulk::Decompressor<'static>,
 }
 
@@ -77,6 +84,8 @@ impl Decoder {
         const NUMBERS: u8 = Content::Numbers as u8;
         const TEXTS: u8 = Content::Texts as u8;
         const PREFIXED: u8 = Content::Prefixed as u8;
+        const STEMMED: u8 = Content::Stemmed as u8;
+        const GROUPED: u8 = Content::Grouped as u8;
         const PLAIN: u8 = Compression::None as u8;
         const LZ4: u8 = Compression::Lz4 as u8;
         const ZSTD: u8 = Compression::Zstd as u8;
@@ -84,9 +93,10 @@ impl Decoder {
         let malformed = || origin.damaged("a block does not hold what its header says");
         let (payload, rows) = (&frame.padded[..frame.stored_len()], frame.rows());
         let (bytes, len) = match (frame.header[16], frame.header[17]) {
-            (SINGLES, PLAIN) if rows <= MAX_BATCH => {
+            (content @ (SINGLES | GROUPED), PLAIN) if rows <= MAX_BATCH => {
                 self.singles.resize(rows, 0);
-                numbers::read_singles(payload, &mut self.singles).ok_or_else(malformed)?;
+                let read = if content == SINGLES { numbers::read_singles } else { numbers::read_grouped };
+                read(payload, &mut self.singles).ok_or_else(malformed)?;
                 return sink(Decoded::Singles(&self.singles));
             }
             (NUMBERS, PLAIN) if rows <= MAX_BATCH => {
@@ -98,8 +108,8 @@ impl Decoder {
                     weights: Some(&self.counts),
                 }));
             }
-            (TEXTS | PREFIXED, PLAIN) => (&frame.padded, Some(payload.len())),
-            (TEXTS | PREFIXED, compression @ (LZ4 | ZSTD)) => {
+            (TEXTS | PREFIXED | STEMMED, PLAIN) => (&frame.padded, Some(payload.len())),
+            (TEXTS | PREFIXED | STEMMED, compression @ (LZ4 | ZSTD)) => {
                 self.plain.resize(TEXT_BLOCK + KEY_PADDING, 0);
                 let out = &mut self.plain[..TEXT_BLOCK];
                 let len = match compression {
@@ -111,28 +121,56 @@ impl Decoder {
             _ => return Err(malformed()),
         };
         let len = len.ok_or_else(malformed)?;
-        let (mut rest, mut gather) = (&bytes[..len], std::mem::take(&mut self.texts));
-        let sink = &mut |batch: Batch| sink(Decoded::Batch(batch));
-        let plain_len = if frame.header[16] == PREFIXED {
-            self.whole_keys.resize(TEXT_BLOCK + 2 * KEY_PADDING, 0);
-            let (keys, mut key) = (&mut self.whole_keys, Span::default());
-            for _ in 0..rows {
-                let count;
-                (key, count) =
-                    texts::take_prefixed_row(&mut rest, (bytes, len), keys, key).ok_or_else(malformed)?;
-                gather.push_text(keys, key, count, sink)?;
-            }
-            gather.flush(keys, sink)?;
-            key.end as usize
-        } else {
-            for _ in 0..rows {
-                let (key, count) = texts::take_row(&mut rest, len).ok_or_else(malformed)?;
-                gather.push_text(bytes, key, count, sink)?;
-            }
-            gather.flush(bytes, sink)?;
-            len
-        };
-        self.texts = gather;
+        let (mut rest, mut key, mut left) = (&bytes[..len], Span::default(), rows);
+        let (content, keys) = (frame.header[16], &mut self.whole_keys);
+        if content != TEXTS {
+            keys.resize(TEXT_BLOCK + (TEXT_BATCH + 2) * KEY_PADDING, 0);
+        }
+        while left > 0 {
+            self.spans.resize(left.min(TEXT_BATCH), Span::default());
+            self.counts.resize(self.spans.len(), 0);
+            let batch = (&mut *self.spans, &mut *self.counts);
+            let (keys, payload) = (&mut **keys, (&**bytes, len));
+            let last = match (content, &origin.stems) {
+                (TEXTS, _) => take_rows(&mut rest, batch, key, |rest, _| texts::take_row(rest, len)),
+                (PREFIXED, _) => dispatch!(simd::level(), simd => {
+                    let mut head = u8x64::load_array_ref(simd, key.head(keys));
+                    take_rows(&mut rest, batch, key, #[inline(always)] |rest, before| {
+                        texts::take_prefixed_row(rest, payload, (keys, before), &mut head)
+                    })
+                }),
+                (_, Some(stems)) => dispatch!(simd::level(), _ => {
+                    let stem = stems.texts();
+                    take_rows(&mut rest, batch, Span::default(), #[inline(always)] |rest, before| {
+                        texts::take_stemmed_row(rest, payload, (keys, before), &stem)
+                    })
+                }),
+                (_, None) => None,
+            };
+            key = last.ok_or_else(malformed)?;
+            left -= self.spans.len();
+            let keys = Keys::Texts { bytes: if content == TEXTS { bytes } else { keys }, spans: &self.spans };
+            sink(Decoded::Batch(Batch { keys, weights: Some(&self.counts) }))?;
+        }
+        let plain_len = if content == PREFIXED { key.end as usize } else { len };
         if rest.is_empty() && plain_len == frame.plain_len() { Ok(()) } else { Err(malformed()) }
     }
+}
+
+/// Fills `spans` and `counts` with the rows that `take` takes off `rest`, each given the key `before`
+/// it. Returns the last key.
+#[inline(always)]
+fn take_rows<'a>(
+    rest: &mut &'a [u8],
+    (spans, counts): (&mut [Span], &mut [u64]),
+    mut before: Span,
+    mut take: impl FnMut(&mut &'a [u8], Span) -> Option<(Span, u64)>,
+) -> Option<Span> {
+    let mut in_register = *rest;
+    for (span, count) in spans.iter_mut().zip(counts) {
+        (before, *count) = take(&mut in_register, before)?;
+        *span = before;
+    }
+    *rest = in_register;
+    Some(before)
 }

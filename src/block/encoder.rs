@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
+use fearless_simd::{Simd, dispatch};
+
 use super::texts::{self, ROW_OVERHEAD};
 use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, write_header};
 use crate::error::{Error, Result};
 use crate::key::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, Span, TextRow};
-use crate::simd::prefetch;
+use crate::simd::{self, prefetch};
 
 /// An encoded block. It comes in two parts, so that a payload that needs no change is not copied.
 #[derive(Clone, Copy)]
@@ -44,6 +46,12 @@ impl Encoder {
         self.finish(&[], ascending.len(), Content::Singles)
     }
 
+    /// The same for numbers that ascend but for their `low_bits`.
+    pub fn grouped(&mut self, singles: &[u32], low_bits: u32) -> Block<'_> {
+        numbers::write_grouped(self.start(), singles, low_bits as u8);
+        self.finish(&[], singles.len(), Content::Grouped)
+    }
+
     /// A block of at most [`MAX_BATCH`] rows. It is small where keys ascend.
     pub fn numbers(&mut self, rows: &[NumberRow]) -> Block<'_> {
         numbers::write_numbers(self.start(), rows);
@@ -68,6 +76,16 @@ impl Encoder {
         self.compressed_block(plain, (plain.len(), rows), (Content::Texts, compression))
     }
 
+    /// The same for rows that [`texts::write_stemmed_row`] wrote.
+    pub fn stemmed<'a>(
+        &'a mut self,
+        plain: &'a [u8],
+        rows: usize,
+        compression: Compression,
+    ) -> Result<Block<'a>> {
+        self.compressed_block(plain, (plain.len(), rows), (Content::Stemmed, compression))
+    }
+
     /// Gives `sink` one block of `rows` that are mostly in order, and whose keys and
     /// [`ROW_OVERHEAD`]s fit in three quarters of a [`TEXT_BLOCK`].
     ///
@@ -82,17 +100,8 @@ impl Encoder {
     ) -> Result<()> {
         let mut plain = std::mem::take(&mut self.text_rows);
         plain.resize(TEXT_BLOCK + KEY_PADDING, 0);
-        let (mut len, mut keys_len, mut before) = (0, 0, Span::default());
-        for (index, row) in rows.iter().enumerate() {
-            // Sorted rows point all over their buffer.
-            if let Some(later) = rows.get(index + 8) {
-                prefetch(&bytes[later.key.start as usize]);
-                prefetch(&bytes[later.key.end as usize]);
-            }
-            len += texts::write_prefixed_row(&mut plain[len..], bytes, (before, row.key), row.count);
-            keys_len += row.key.len();
-            before = row.key;
-        }
+        let (len, keys_len) =
+            dispatch!(simd::level(), simd => write_prefixed_rows(simd, &mut plain, bytes, rows));
         let enough = compression == Compression::Lz4 && len <= keys_len / 5 * 2;
         let tags = (Content::Prefixed, if enough { Compression::None } else { compression });
         sink(self.compressed_block(&plain[..len], (keys_len, rows.len()), tags)?)?;
@@ -179,6 +188,24 @@ impl Encoder {
         write_header(&mut self.head, tail, plain_len, rows, (content, Compression::None));
         Block { parts: [&self.head, tail], rows }
     }
+}
+
+/// Writes all of `rows`. Returns the bytes written, and the length of their keys.
+#[inline(always)]
+fn write_prefixed_rows<S: Simd>(simd: S, plain: &mut [u8], bytes: &[u8], rows: &[TextRow]) -> (usize, usize) {
+    let (mut len, mut keys_len, mut before) = (0, 0, Span::default());
+    for (index, row) in rows.iter().enumerate() {
+        // Sorted rows point all over their buffer.
+        if let Some(later) = rows.get(index + 16) {
+            let key = bytes.as_ptr().wrapping_add(later.key.start as usize);
+            prefetch(key);
+            prefetch(key.wrapping_add(KEY_PADDING));
+        }
+        len += texts::write_prefixed_row(simd, &mut plain[len..], bytes, (before, row.key), row.count);
+        keys_len += row.key.len();
+        before = row.key;
+    }
+    (len, keys_len)
 }
 
 /// Writes as many of `rows` as one block holds. Returns the bytes and the rows written.

@@ -1,6 +1,6 @@
 //! The fuzz target for reading blocks.
 
-use super::{Decoder, HEADER, Origin, checksum};
+use super::{Decoder, HEADER, Origin, Stems, checksum};
 use crate::error::Error;
 use crate::key::{KEY_PADDING, Keys, MAX_BATCH};
 
@@ -18,7 +18,7 @@ pub fn blocks(data: &[u8]) {
         block[..4].copy_from_slice(&sum.to_le_bytes());
         rest = later;
     }
-    let origin = Origin { name: "the input".into(), longest_key: 1 << 10 };
+    let origin = Origin { stems: Some(Stems::new(0).into()), ..Origin::new("the input", 1 << 10) };
     for mut from in [&bytes[..], data] {
         let outcome = Decoder::default().batches(&mut from, &origin, &mut |batch| {
             assert!(batch.len() <= MAX_BATCH);

@@ -19,15 +19,18 @@ mod encoder;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
 mod numbers;
+mod stems;
 pub(crate) mod texts;
 mod varint;
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
 
 pub(crate) use decoder::{Decoded, Decoder};
 pub(crate) use encoder::{Block, Encoder};
+pub(crate) use stems::{Stem, StemFinder, Stems};
 
 use crate::budget::KIB;
 use crate::error::{Error, Result};
@@ -56,6 +59,10 @@ enum Content {
     /// Texts without what each shares with the one before. The header gives the length of all the
     /// whole keys, in place of the payload's. Only temporary runs hold these.
     Prefixed = 4,
+    /// Texts without their [`Stems`]. Only private partitions hold these.
+    Stemmed = 5,
+    /// Like singles, but only their high bits ascend. Only private partitions hold these.
+    Grouped = 6,
 }
 
 /// How a block's payload is compressed. Numbers are bit-packed instead.
@@ -142,15 +149,22 @@ fn checksum(parts: [&[u8]; 2]) -> u32 {
 }
 
 /// Where blocks are read from.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Origin {
     /// For messages.
     pub name: String,
     /// No key there is longer, so a damaged length cannot ask for more memory than that.
     pub longest_key: usize,
+    /// What its texts may have left out.
+    pub stems: Option<Arc<Stems>>,
 }
 
 impl Origin {
+    /// For blocks that hold all of their keys.
+    pub fn new(name: impl Into<String>, longest_key: usize) -> Self {
+        Origin { name: name.into(), longest_key, stems: None }
+    }
+
     pub fn damaged(&self, cause: impl ToString) -> Error {
         Error::Damaged { file: self.name.clone(), cause: cause.to_string() }
     }

@@ -7,6 +7,9 @@
 //! *Singles* are one column of differences, the first from 0. *Numbers* are the first key as a
 //! varint, a column of differences, the first of them 0, and a column of counts less one. All
 //! arithmetic wraps.
+//!
+//! *Grouped* singles are a byte for the number of low bits. Each group is then a group of differences of
+//! the high bits, and the low bits packed as they are. The values after the last group are whole varints.
 
 use bitpacking::{BitPacker, BitPacker4x};
 
@@ -55,6 +58,43 @@ pub(super) fn read_singles(mut bytes: &[u8], singles: &mut [u32]) -> Option<()> 
     for value in rest {
         last = last.wrapping_add(varint::take(&mut bytes)? as u32);
         *value = last;
+    }
+    bytes.is_empty().then_some(())
+}
+
+pub(super) fn write_grouped(out: &mut Vec<u8>, singles: &[u32], low_bits: u8) {
+    let packer = BitPacker4x::new();
+    let (groups, rest) = singles.as_chunks::<GROUP>();
+    let (mut low, mut high, mut last) = ([0; GROUP], [0; GROUP], 0);
+    out.push(low_bits);
+    for group in groups {
+        for i in 0..GROUP {
+            (low[i], high[i]) = (group[i] & ((1 << low_bits) - 1), group[i] >> low_bits);
+        }
+        let width = packer.num_bits_sorted(last, &high);
+        out.push(width);
+        packer.compress_sorted(last, &high, grow(out, width), width);
+        packer.compress(&low, grow(out, low_bits), low_bits);
+        last = high[GROUP - 1];
+    }
+    rest.iter().for_each(|&value| varint::push(out, value.into()));
+}
+
+/// Fills `singles` from all of `bytes`.
+pub(super) fn read_grouped(mut bytes: &[u8], singles: &mut [u32]) -> Option<()> {
+    let packer = BitPacker4x::new();
+    let (groups, rest) = singles.as_chunks_mut::<GROUP>();
+    let low_bits = *bytes.split_off_first().filter(|&&bits| bits < 32)?;
+    let (mut high, mut last) = ([0; GROUP], 0);
+    for group in groups {
+        let width = *bytes.split_off_first().filter(|&&width| width <= 32)?;
+        packer.decompress_sorted(last, bytes.split_off(..packed_len(width))?, &mut high, width);
+        packer.decompress(bytes.split_off(..packed_len(low_bits))?, group, low_bits);
+        group.iter_mut().zip(&high).for_each(|(value, high)| *value |= high << low_bits);
+        last = high[GROUP - 1];
+    }
+    for value in rest {
+        *value = varint::take(&mut bytes)? as u32;
     }
     bytes.is_empty().then_some(())
 }

@@ -1,18 +1,15 @@
 use super::*;
-use crate::key::{Hasher, NumberRow, OwnedKey, Rows, Span, TextRow};
+use crate::key::hash::noise;
+use crate::key::{NumberRow, OwnedKey, Rows, Span, TextRow};
 
 const COUNTS: [u64; 5] = [1, 1, 0, 300, u64::MAX];
 
 fn read(mut bytes: &[u8]) -> Result<Vec<(OwnedKey, u64)>> {
     let mut rows = Vec::new();
-    Decoder::default().batches(
-        &mut bytes,
-        &Origin { name: "test".into(), longest_key: 1 << 20 },
-        &mut |batch| {
-            rows.extend(batch.iter().map(|(key, count)| (key.to_owned(), count)));
-            Ok(())
-        },
-    )?;
+    Decoder::default().batches(&mut bytes, &Origin::new("test", 1 << 20), &mut |batch| {
+        rows.extend(batch.iter().map(|(key, count)| (key.to_owned(), count)));
+        Ok(())
+    })?;
     Ok(rows)
 }
 
@@ -29,9 +26,7 @@ fn comes_back(rows: Rows, compression: Compression) {
 }
 
 fn numbers(len: usize, width: u32) -> Vec<NumberRow> {
-    let random = Hasher::with_seed(2);
-    let row =
-        |i| NumberRow { key: random.number(i as i64) as i64 >> (64 - width), count: COUNTS[i / 200 % 5] };
+    let row = |i| NumberRow { key: noise(i as i64) as i64 >> (64 - width), count: COUNTS[i / 200 % 5] };
     (0..len).map(row).collect()
 }
 

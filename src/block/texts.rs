@@ -5,12 +5,19 @@
 //!
 //! A *prefixed* row is a varint of how many bytes its key shares with the start of the key before,
 //! and then a row of the rest of the key.
+//!
+//! A *stemmed* row is the number of its key's stem in two bytes, and then a row of the rest of the key.
 
-use super::varint;
-use crate::key::{KEY_PADDING, Span};
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
+use super::{Stem, stems, varint};
+use crate::key::{KEY_PADDING, Span, first_bytes};
 
 /// The most that a row takes beside its key.
 pub(crate) const ROW_OVERHEAD: usize = 5 + varint::LONGEST;
+/// What a stemmed row takes on top of that.
+pub(crate) const STEM_NUMBER: usize = 2;
 
 /// Writes what comes before a key of `len` bytes, and returns the bytes that it took.
 #[inline(always)]
@@ -38,52 +45,82 @@ pub(super) fn take_row(rest: &mut &[u8], end: usize) -> Option<(Span, u64)> {
     Some((Span { start: start as u32, end: (end - rest.len()) as u32 }, count))
 }
 
+/// Writes a stemmed row as [`write_row`] does a plain one.
+#[inline(always)]
+pub(crate) fn write_stemmed_row(
+    out: &mut [u8],
+    bytes: &[u8],
+    (stem, key): (Stem, Span),
+    count: u64,
+) -> usize {
+    let (number, row) = out.split_at_mut(STEM_NUMBER);
+    number.copy_from_slice(&stem.number.to_le_bytes());
+    STEM_NUMBER + write_row(row, bytes, key.after(stem.len.into()), count)
+}
+
+/// Takes a stemmed row off `rest`, which ends at byte `end` of `payload`, and puts its whole key in
+/// `keys` just after the key `before`. Both end in padding.
+#[inline(always)]
+pub(super) fn take_stemmed_row<'s>(
+    rest: &mut &[u8],
+    (payload, end): (&[u8], usize),
+    (keys, before): (&mut [u8], Span),
+    stem: impl Fn(u16) -> Option<&'s [u8; KEY_PADDING]>,
+) -> Option<(Span, u64)> {
+    let stem = stem(u16::from_le_bytes(rest.split_off(..STEM_NUMBER)?.try_into().ok()?))?;
+    let (own, count) = take_row(rest, end)?;
+    let (start, shared) = (before.end as usize, usize::from(stem[stems::LONGEST]) % KEY_PADDING);
+    let key = keys.get_mut(start..start + own.len() + 2 * KEY_PADDING)?;
+    key[..KEY_PADDING].copy_from_slice(stem);
+    own.copy_padded(payload, &mut key[shared..]);
+    Some((Span { start: before.end, end: (start + shared + own.len()) as u32 }, count))
+}
+
 /// Writes a prefixed row as [`write_row`] does a plain one. `before` is the previous key.
 #[inline(always)]
-pub(super) fn write_prefixed_row(
+pub(super) fn write_prefixed_row<S: Simd>(
+    simd: S,
     out: &mut [u8],
     bytes: &[u8],
     (before, key): (Span, Span),
     count: u64,
 ) -> usize {
-    let word = |span: Span, at: usize| {
-        u64::from_le_bytes(*bytes[span.start as usize + at..].first_chunk().expect("padding"))
-    };
-    let (most, mut shared) = (before.len().min(key.len()), 0);
-    while shared < most {
-        let equal = (word(before, shared) ^ word(key, shared)).trailing_zeros() as usize / 8;
-        shared += equal;
-        if equal < 8 {
-            break;
-        }
-    }
-    let shared = shared.min(most);
+    let shared = key.shared_with(simd, before, bytes, 0);
     let at = varint::write(out, shared as u64);
-    at + write_row(&mut out[at..], bytes, Span { start: key.start + shared as u32, ..key }, count)
+    at + write_row(&mut out[at..], bytes, key.after(shared), count)
 }
 
 /// Takes a prefixed row off `rest`, which ends at byte `end` of `payload`, and puts its whole key in
 /// `keys` just after the key `before`. Both end in padding.
+///
+/// `head` is the start of the key before, and then of this one: to read back what has just been
+/// written in pieces would stall.
 #[inline(always)]
-pub(super) fn take_prefixed_row(
+pub(super) fn take_prefixed_row<S: Simd>(
     rest: &mut &[u8],
     (payload, end): (&[u8], usize),
-    keys: &mut [u8],
-    before: Span,
+    (keys, before): (&mut [u8], Span),
+    head: &mut u8x64<S>,
 ) -> Option<(Span, u64)> {
+    let simd = head.token();
     let shared = varint::take(rest).filter(|&shared| shared <= before.len() as u64)? as usize;
     let (own, count) = take_row(rest, end)?;
     let (start, len) = (before.end as usize, shared + own.len());
-    if start + len + 2 * KEY_PADDING > keys.len() {
-        return None;
-    }
-    if len <= KEY_PADDING {
-        let prefix: [u8; KEY_PADDING] = *keys[before.start as usize..].first_chunk()?;
-        keys[start..][..KEY_PADDING].copy_from_slice(&prefix);
-        keys[start + shared..][..KEY_PADDING].copy_from_slice(&payload[own.start as usize..][..KEY_PADDING]);
+    let (key, room) = (
+        Span { start: before.end, end: (start + len) as u32 },
+        keys.get_mut(start..start + len + KEY_PADDING)?,
+    );
+    if let Some(aligned) = (own.start as usize).checked_sub(shared).filter(|_| shared <= KEY_PADDING) {
+        let kept = first_bytes(simd, shared);
+        *head = *head & kept | u8x64::from_slice(simd, &payload[aligned..aligned + KEY_PADDING]) & !kept;
+        head.store_slice(&mut room[..KEY_PADDING]);
+        if len > KEY_PADDING {
+            own.copy_padded(payload, keys.get_mut(start + shared..start + len + KEY_PADDING)?);
+        }
     } else {
+        room[shared..len].copy_from_slice(own.of(payload));
         keys.copy_within(before.start as usize..before.start as usize + shared, start);
-        keys[start + shared..start + len].copy_from_slice(own.of(payload));
+        *head = u8x64::load_array_ref(simd, key.head(keys));
     }
-    Some((Span { start: start as u32, end: (start + len) as u32 }, count))
+    Some((key, count))
 }

@@ -24,8 +24,12 @@ pub(super) fn push(out: &mut Vec<u8>, value: u64) {
 /// Takes a value off the start of `bytes`.
 #[inline(always)]
 pub(super) fn take(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..u64::BITS).step_by(7) {
+    let first = *bytes.split_off_first()?;
+    if first < 0x80 {
+        return Some(first.into());
+    }
+    let mut value = u64::from(first & 0x7f);
+    for shift in (7..u64::BITS).step_by(7) {
         let byte = *bytes.split_off_first()?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {

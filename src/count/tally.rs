@@ -3,10 +3,13 @@
 //! Where numbers are dense and mostly occur once, as addresses do, a bit set takes the first
 //! occurrence of each, and only the repeats reach the table.
 
+use fearless_simd::dispatch;
+
 use crate::block::Decoded;
 use crate::budget::Buffer;
 use crate::error::Result;
 use crate::key::{Batch, BatchSink, Collect, KeyType, Keys, MAX_BATCH, Residue};
+use crate::simd::{self, prefetch};
 use crate::table::Table;
 
 /// The bit set is worth scanning while it has a row for every so many words.
@@ -56,7 +59,7 @@ impl Tally {
         let batch = match keys {
             Decoded::Batch(batch) => batch,
             Decoded::Singles(singles) => {
-                self.mark(singles);
+                dispatch!(simd::level(), _ => self.mark(singles));
                 Batch { keys: Keys::Numbers(&self.numbers), weights: None }
             }
         };
@@ -65,6 +68,7 @@ impl Tally {
     }
 
     /// Sets the bits of `singles`. Those that cannot be counted so go to `numbers`.
+    #[inline(always)]
     fn mark(&mut self, singles: &[u32]) {
         let highest = singles.iter().copied().fold(0, u32::max);
         let wanted = self.worthwhile.min(highest as usize / 64 + 1);
@@ -76,9 +80,10 @@ impl Tally {
         self.used = self.used.max(wanted.min(self.owned));
         let seen = &mut self.seen[..self.used];
         self.numbers.clear();
-        for group in singles.chunks(64) {
-            let mut repeats = 0u64;
-            for &single in group {
+        for (start, group) in (0..).step_by(64).zip(singles.chunks(64)) {
+            let (mut repeats, later) = (0u64, &singles[(start + 64).min(singles.len() - group.len())..]);
+            for (&single, &later) in group.iter().zip(later) {
+                prefetch(seen.as_ptr().wrapping_add(later as usize / 64));
                 let bit = 1 << (single % 64);
                 let word = seen.get_mut(single as usize / 64);
                 repeats = 2 * repeats
@@ -114,7 +119,7 @@ impl Tally {
         if sink.least_count() <= 1 {
             numbers.resize(MAX_BATCH + 1, 0);
             for (start, words) in (0..).step_by(MAX_BATCH).zip(seen.chunks(MAX_BATCH / 64)) {
-                let len = list_bits(words, numbers, |bit| residue.restore(start + bit));
+                let len = dispatch!(simd::level(), _ => list_bits(words, numbers, |bit| residue.restore(start + bit)));
                 if len > 0 {
                     sink.take(Batch { keys: Keys::Numbers(&numbers[..len]), weights: None })?;
                 }

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use super::{Engine, Job, Scanner, Shares, Summary};
 use crate::budget::KIB;
 use crate::error::{Error, Result};
-use crate::key::Hasher;
+use crate::key::hash::noise;
 use crate::partition::Lanes;
 use crate::plan::{Budget, KeySpec, Kind, Order, Report, Style};
 use crate::progress::{Phase, Progress};
@@ -33,7 +33,7 @@ impl Case {
     /// Each of `keys` occurs `repeats` times, and every tenth once more.
     fn new(kind: Kind, order: Order, top: Option<u64>, keys: i64, repeats: usize) -> Self {
         // Keys of one width order alike as numbers and as texts.
-        let key = |id| (Hasher::with_seed(1).number(id) >> 8 | 1 << 60).to_string();
+        let key = |id| (noise(id) >> 8 | 1 << 60).to_string();
         let ids = (0..repeats).flat_map(|_| 0..keys).chain((0..keys).step_by(10));
         let (mut text, mut counts) = (String::new(), BTreeMap::new());
         for key in ids.map(key) {

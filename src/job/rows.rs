@@ -95,7 +95,7 @@ impl RowIter {
             rows: VecDeque::new(),
             key_type,
             decoder: Decoder::default(),
-            origin: Origin { name: "the report".into(), longest_key: u32::MAX as usize },
+            origin: Origin::new("the report", u32::MAX as usize),
             job: Some((Inbox { messages, current: Cursor::default() }, thread)),
             summary: None,
         };

@@ -31,6 +31,8 @@ const GOOD_WORK: usize = 8 * MIB;
 const MOST_WORK: usize = 512 * MIB;
 /// Sorting gets slower with size, as it leaves the caches.
 const MOST_SORTING: usize = 64 * MIB;
+/// The first prime that leaves an address a quotient of 22 bits.
+const NUMBER_PARTITIONS: u64 = 1031;
 /// What a partition's bookkeeping takes.
 const PARTITION: usize = 128;
 
@@ -114,9 +116,9 @@ impl Shares {
         let for_tables = one / 2 - merging.map_or(0, |merging| merging + longest_key / 2);
         let lanes = Lanes::new(one / 2 - merging.map_or(0, |_| longest_key / 2), key_type);
         let wanted = match needs.input_bytes {
-            Some(bytes) if key_type.is_numeric() => (bytes >> 17).min(1024),
+            Some(bytes) if key_type.is_numeric() => (bytes >> 17).min(NUMBER_PARTITIONS),
             Some(bytes) => (bytes >> 19).min((bytes >> 24).clamp(256, 1024)),
-            None if key_type.is_numeric() => 1024,
+            None if key_type.is_numeric() => NUMBER_PARTITIONS,
             None => 256,
         };
         // Small budgets split the most, and each piece needs a buffer.

@@ -211,7 +211,7 @@ fn each_bound(
                 bounds.push(Bound { bucket: scale(hash, skim.buckets.len() as u32), ..Bound::default() })
             });
             for (thread, other) in skims.iter().enumerate() {
-                other.table.look_up(batch.keys, |i, count| {
+                other.table.look_up(batch, |i, count| {
                     let bound = &mut bounds[i];
                     bound.least += count.unwrap_or(0);
                     bound.most += count.unwrap_or(other.buckets[bound.bucket]);

@@ -1,48 +1,10 @@
 //! Keys in batches: the unit in which `extract` feeds the engine.
 
-use bytemuck::{Pod, Zeroable};
-
-use super::{Hasher, RawKey};
+use super::{Hasher, KEY_PADDING, RawKey, Span};
 use crate::error::{Error, Result};
 
 /// The most keys in one batch, so that a batch and what is derived from it stay in the cache.
 pub(crate) const MAX_BATCH: usize = 4096;
-
-/// Bytes, of any value, that must follow the end of each text key, so that whole vectors can be loaded.
-pub(crate) const KEY_PADDING: usize = 64;
-
-/// Where a text key lies in its batch's bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct Span {
-    pub start: u32,
-    pub end: u32,
-}
-
-impl Span {
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        (self.end - self.start) as usize
-    }
-
-    #[inline(always)]
-    pub fn of(self, bytes: &[u8]) -> &[u8] {
-        &bytes[self.start as usize..self.end as usize]
-    }
-
-    /// Copies this key from `bytes` to the start of `out`. Both have [`KEY_PADDING`] after it, and
-    /// that of `out` may be overwritten.
-    #[inline(always)]
-    pub fn copy_padded(self, bytes: &[u8], out: &mut [u8]) {
-        if self.len() <= KEY_PADDING {
-            // A copy of fixed length is a few vector moves; one of any length is a call and its branches.
-            let key: [u8; KEY_PADDING] = *bytes[self.start as usize..].first_chunk().expect("padding");
-            *out.first_chunk_mut().expect("padding") = key;
-        } else {
-            out[..self.len()].copy_from_slice(self.of(bytes));
-        }
-    }
-}
 
 /// At most [`MAX_BATCH`] keys of one family.
 #[derive(Clone, Copy, Debug)]
@@ -93,25 +55,11 @@ impl<'a> Batch<'a> {
 
     /// Calls `visit` with the index and hash of each key.
     #[inline(always)]
-    pub fn each_hash(&self, hasher: &Hasher, mut visit: impl FnMut(usize, u64)) {
-        // Hashing runs ahead, so that the visits' loads and stores do not wait for it.
-        let mut hashes = [0; 64];
+    pub fn each_hash(&self, hasher: &Hasher, mut visit: impl FnMut(usize, u32)) {
+        let mut hashes = [0; 256];
         for start in (0..self.len()).step_by(hashes.len()) {
-            let hashes = &mut hashes[..(self.len() - start).min(64)];
-            match self.keys {
-                Keys::Numbers(numbers) => {
-                    hashes
-                        .iter_mut()
-                        .zip(&numbers[start..])
-                        .for_each(|(hash, &number)| *hash = hasher.number(number));
-                }
-                Keys::Texts { bytes, spans } => {
-                    hashes
-                        .iter_mut()
-                        .zip(&spans[start..])
-                        .for_each(|(hash, &span)| *hash = hasher.text(bytes, span));
-                }
-            }
+            let hashes = &mut hashes[..(self.len() - start).min(256)];
+            hasher.fill(self.keys, start, hashes);
             (start..).zip(&*hashes).for_each(|(index, &hash)| visit(index, hash));
         }
     }
@@ -185,7 +133,7 @@ impl Gather {
 /// Room for a selection from a batch.
 #[derive(Default)]
 pub(crate) struct Picker {
-    /// The keys to pick, in ascending order.
+    /// The keys to pick, each once.
     pub indices: Vec<u16>,
     numbers: Vec<i64>,
     spans: Vec<Span>,
@@ -193,24 +141,54 @@ pub(crate) struct Picker {
 }
 
 impl Picker {
+    /// Chooses the keys that `wanted` marks, without a branch, which half of them might mispredict.
+    #[inline(always)]
+    pub fn choose(&mut self, wanted: impl ExactSizeIterator<Item = bool>) {
+        self.indices.resize(wanted.len(), 0);
+        let (indices, mut chosen) = (&mut *self.indices, 0);
+        for (index, wanted) in wanted.enumerate() {
+            indices[chosen] = index as u16;
+            chosen += usize::from(wanted);
+        }
+        self.indices.truncate(chosen);
+    }
+
     /// The keys of `batch` at [`Self::indices`].
     pub fn pick<'a>(&'a mut self, batch: Batch<'a>) -> Batch<'a> {
-        fn gather<'a, T: Copy>(into: &'a mut Vec<T>, from: &[T], indices: &[u16]) -> &'a [T] {
-            into.clear();
-            into.extend(indices.iter().map(|&index| from[usize::from(index)]));
-            into
-        }
-        let indices = &self.indices;
-        if indices.len() == batch.len() {
+        if self.indices.len() == batch.len() {
             return batch;
         }
+        self.clear();
+        self.append(batch);
+        self.picked(batch)
+    }
+
+    /// Forgets the keys that have been picked.
+    pub fn clear(&mut self) {
+        self.numbers.clear();
+        self.spans.clear();
+        self.weights.clear();
+    }
+
+    /// Adds the keys of `part` at [`Self::indices`] to those picked.
+    pub fn append(&mut self, part: Batch) {
+        fn gather<T: Copy>(into: &mut Vec<T>, from: &[T], indices: &[u16]) {
+            into.extend(indices.iter().map(|&index| from[usize::from(index)]));
+        }
+        match part.keys {
+            Keys::Numbers(numbers) => gather(&mut self.numbers, numbers, &self.indices),
+            Keys::Texts { spans, .. } => gather(&mut self.spans, spans, &self.indices),
+        }
+        part.weights.inspect(|weights| gather(&mut self.weights, weights, &self.indices));
+    }
+
+    /// The keys that have been picked from parts of `batch`.
+    pub fn picked<'a>(&'a self, batch: Batch<'a>) -> Batch<'a> {
         let keys = match batch.keys {
-            Keys::Numbers(numbers) => Keys::Numbers(gather(&mut self.numbers, numbers, indices)),
-            Keys::Texts { bytes, spans } => {
-                Keys::Texts { bytes, spans: gather(&mut self.spans, spans, indices) }
-            }
+            Keys::Numbers(_) => Keys::Numbers(&self.numbers),
+            Keys::Texts { bytes, .. } => Keys::Texts { bytes, spans: &self.spans },
         };
-        Batch { keys, weights: batch.weights.map(|weights| gather(&mut self.weights, weights, indices)) }
+        Batch { keys, weights: batch.weights.map(|_| &self.weights[..]) }
     }
 }
 

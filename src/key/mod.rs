@@ -11,14 +11,16 @@ mod dotted;
 pub(crate) mod hash;
 mod route;
 mod rows;
+mod span;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use batch::{Batch, BatchSink, Collect, Gather, KEY_PADDING, Keys, MAX_BATCH, Picker, Span};
+pub(crate) use batch::{Batch, BatchSink, Collect, Gather, Keys, MAX_BATCH, Picker};
 pub(crate) use dotted::{OCTETS, write_ipv4};
 pub(crate) use hash::Hasher;
 pub(crate) use route::{Residue, Router};
 pub(crate) use rows::{NumberRow, Rows, TextRow};
+pub(crate) use span::{KEY_PADDING, Span, first_bytes};
 
 /// A key as the engine holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use fearless_simd::dispatch;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::columns::{self, ESCAPE, SEPARATOR, Value};
@@ -35,6 +36,11 @@ impl Router {
         Router { columns: Some(key_type.values).filter(|_| key_type.columns.len() > 1), ..self }
     }
 
+    /// Whether its partitions stay within this process.
+    pub fn is_private(&self) -> bool {
+        self.hasher.is_some()
+    }
+
     pub fn partitions(&self) -> u32 {
         self.partitions
     }
@@ -50,12 +56,34 @@ impl Router {
         (number.wrapping_sub(quotient.wrapping_mul(n)) as usize, quotient)
     }
 
-    /// The partition of a key in a batch.
-    #[inline(always)]
-    pub fn text(&self, bytes: &[u8], span: Span) -> usize {
-        match &self.hasher {
-            Some(hasher) => scale(hasher.text(bytes, span), self.partitions),
-            None => self.published_text(span.of(bytes)),
+    /// The same for `numbers` whose quotients fit in 32 bits. If they `are_narrow` and fit themselves,
+    /// they are divided in vectors.
+    pub fn numbers(&self, numbers: &[i64], are_narrow: bool, partitions: &mut [u32], quotients: &mut [u32]) {
+        let routes = numbers.iter().zip(partitions.iter_mut().zip(quotients));
+        if !are_narrow {
+            return routes.for_each(|(&number, (partition, quotient))| {
+                let route = self.number(number);
+                (*partition, *quotient) = (route.0 as u32, route.1 as u32);
+            });
+        }
+        let (n, reciprocal) = (self.partitions, self.reciprocal >> 32);
+        dispatch!(crate::simd::level(), _ => for (&number, (partition, quotient)) in routes {
+            // This is the quotient, or one less.
+            let rough = ((u64::from(number as u32) * reciprocal) >> 32) as u32;
+            let rest = (number as u32).wrapping_sub(rough.wrapping_mul(n));
+            (*partition, *quotient) = (rest.min(rest.wrapping_sub(n)), rough.wrapping_add(u32::from(rest >= n)));
+        })
+    }
+
+    /// Fills `partitions` with those of the texts at `spans`.
+    pub fn texts(&self, bytes: &[u8], spans: &[Span], partitions: &mut Vec<u32>) {
+        partitions.resize(spans.len(), 0);
+        if let Some(hasher) = &self.hasher {
+            hasher.fill(Keys::Texts { bytes, spans }, 0, partitions);
+            return partitions.iter_mut().for_each(|hash| *hash = scale(*hash, self.partitions) as u32);
+        }
+        for (partition, span) in partitions.iter_mut().zip(spans) {
+            *partition = self.published_text(span.of(bytes)) as u32;
         }
     }
 
@@ -138,6 +166,16 @@ mod tests {
             for n in [1, 2, 7, 1000, 1021, 65536] {
                 let (outer, quotient) = Router::private(n).number(number);
                 assert_eq!(outer as i64, number.rem_euclid(n.into()));
+                if let Ok(small) = u32::try_from(quotient) {
+                    let (mut partitions, mut quotients) = ([0; 9], [0; 9]);
+                    Router::private(n).numbers(
+                        &[number; 9],
+                        number >> 32 == 0,
+                        &mut partitions,
+                        &mut quotients,
+                    );
+                    assert_eq!((partitions, quotients), ([outer as u32; 9], [small; 9]));
+                }
                 let (inner, quotient) = Router::private(13).number(quotient);
                 let residue = Residue::WHOLE.within(outer as u32, n).within(inner as u32, 13);
                 assert_eq!(residue.restore(quotient), number);

@@ -6,6 +6,8 @@
 mod hot;
 mod pressure;
 mod scatter;
+mod sealer;
+mod stemmer;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -15,7 +17,7 @@ pub(crate) use hot::HotTable;
 pub(crate) use pressure::Pressure;
 pub(crate) use scatter::{Lanes, Scatter};
 
-use crate::block::Block;
+use crate::block::{Block, Stems};
 use crate::error::Result;
 use crate::key::Router;
 use crate::spill::{Space, Stream};
@@ -28,6 +30,8 @@ use crate::sync::lock;
 pub(crate) struct Partitions {
     pub router: Router,
     pub pressure: Arc<Pressure>,
+    /// What texts may leave out, if the blocks are only read from this space.
+    stems: Option<Arc<Stems>>,
     slots: Vec<Mutex<Slot>>,
     /// The partitions that are kept, and not yet taken by [`Partitions::next`].
     waiting: Mutex<Range<u32>>,
@@ -57,6 +61,7 @@ impl Partitions {
         Arc::new(Partitions {
             router,
             pressure,
+            stems: space.origin().stems.clone().filter(|_| router.is_private()),
             slots,
             end: wanted.end.into(),
             waiting: wanted.clone().into(),

@@ -1,20 +1,19 @@
-//! One thread's buffers, a few for each partition, and their sealing into blocks.
-//!
-//! Of a number only `value / N` is kept. Buffers are sorted as they are sealed, which merges equal
-//! numbers and leaves small differences to pack: about 1.6 bytes for a random address.
+//! One thread's buffers, a few for each partition. Of a number only `value / N` is kept.
 
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use fearless_simd::dispatch;
 
 use super::Partitions;
-use crate::block::texts::{self, ROW_OVERHEAD};
-use crate::block::{Encoder, TEXT_BLOCK};
+use super::sealer::{Sealer, Spelling};
+use super::stemmer::Stemmer;
+use crate::block::TEXT_BLOCK;
+use crate::block::texts::{self, ROW_OVERHEAD, STEM_NUMBER};
 use crate::budget::Buffer;
 use crate::error::Result;
-use crate::key::{Batch, KEY_PADDING, KeyType, Keys, MAX_BATCH, NumberRow, Rows, Span, TextRow, ValueType};
-use crate::radix;
-use crate::simd::prefetch;
+use crate::key::{Batch, KEY_PADDING, KeyType, Keys, MAX_BATCH, NumberRow, Span, ValueType};
+use crate::simd::{self, prefetch};
 
 const CACHE_LINE: usize = 64;
 /// Whole groups of this many numbers pack best.
@@ -87,7 +86,7 @@ impl<T: Pod> Lane<T> {
     }
 
     /// Adds an item to each `(partition, item)`, and calls `seal` on each buffer that fills.
-    #[inline(always)]
+    #[inline(never)]
     fn extend(
         &mut self,
         routed: impl Iterator<Item = (usize, T)>,
@@ -99,10 +98,11 @@ impl<T: Pod> Lane<T> {
             let fill = &mut fills[partition].0;
             let at = partition * stride + *fill as usize;
             // The processor cannot follow a thousand streams of writes by itself.
-            prefetch(&items[at + CACHE_LINE / size_of::<T>()]);
+            prefetch(items.as_ptr().wrapping_add(at + 3));
             items[at] = item;
             *fill += 1;
             if *fill as usize == capacity {
+                std::hint::cold_path();
                 *fill = 0;
                 seal(partition, &mut items[partition * stride..][..capacity])?;
             }
@@ -110,12 +110,47 @@ impl<T: Pod> Lane<T> {
         Ok(())
     }
 
-    /// Calls `seal` on each buffer that is not empty, with its rows.
-    fn finish(mut self, mut seal: impl FnMut(usize, &mut [T], usize) -> Result<()>) -> Result<()> {
-        let buffers = self.items.chunks_mut(self.stride).zip(self.fills).enumerate();
-        buffers.filter(|(_, (_, (fill, _)))| *fill > 0).try_for_each(|(partition, (buffer, (fill, rows)))| {
-            seal(partition, &mut buffer[..fill as usize], rows as usize)
-        })
+    /// Calls `seal` on each buffer that is not empty, with its rows, and empties it.
+    fn drain(&mut self, mut seal: impl FnMut(usize, &mut [T], usize) -> Result<()>) -> Result<()> {
+        for (partition, (buffer, fill)) in self.items.chunks_mut(self.stride).zip(&mut self.fills).enumerate()
+        {
+            if let (fill @ 1.., rows) = std::mem::take(fill) {
+                seal(partition, &mut buffer[..fill as usize], rows as usize)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Lane<u8> {
+    /// Adds a batch's texts, each to the partition that `routes` names. `write` writes the row of one.
+    #[inline(always)]
+    fn extend_texts(
+        &mut self,
+        (bytes, spans, routes): (&[u8], &[Span], &[u32]),
+        weight: impl Fn(usize) -> u64,
+        (sealer, spelling): (&mut Sealer, Spelling),
+        write: impl Fn(&mut [u8], usize, Span, u64) -> usize,
+    ) -> Result<()> {
+        let (items, fills) = (&mut *self.items, &mut *self.fills);
+        let (capacity, stride) = (self.capacity, self.stride);
+        for (i, (&span, &partition)) in spans.iter().zip(routes).enumerate() {
+            let (partition, needed) = (partition as usize, STEM_NUMBER + ROW_OVERHEAD + span.len());
+            let (buffer, (fill, rows)) = (&mut items[partition * stride..], &mut fills[partition]);
+            if *fill as usize + needed > capacity {
+                std::hint::cold_path();
+                if needed > capacity {
+                    sealer.long_text(partition, bytes, span, weight(i))?;
+                    continue;
+                }
+                sealer.texts(partition, &buffer[..*fill as usize], *rows as usize, spelling)?;
+                (*fill, *rows) = (0, 0);
+            }
+            *fill += write(&mut buffer[*fill as usize..], i, span, weight(i)) as u32;
+            *rows += 1;
+            prefetch(buffer.as_ptr().wrapping_add(*fill as usize + 2 * CACHE_LINE - 1));
+        }
+        Ok(())
     }
 }
 
@@ -127,14 +162,15 @@ pub(crate) struct Scatter {
     /// All other quotients, with their counts.
     numbers: Option<Lane<NumberRow>>,
     texts: Option<Lane<u8>>,
+    routes: Vec<u32>,
+    stemmer: Stemmer,
     sealer: Sealer,
 }
 
 impl Scatter {
     pub fn new(to: &Arc<Partitions>, lanes: Lanes) -> Self {
-        let sealer =
-            Sealer { to: Arc::clone(to), encoder: Encoder::default(), singles: vec![], rows: vec![] };
-        Scatter { lanes, singles: None, numbers: None, texts: None, sealer }
+        let (stemmer, sealer) = (Stemmer::new(to), Sealer::new(to));
+        Scatter { lanes, singles: None, numbers: None, texts: None, routes: vec![], stemmer, sealer }
     }
 
     /// Whether it has been given no key.
@@ -152,15 +188,20 @@ impl Scatter {
     fn add_numbers(&mut self, numbers: &[i64], weights: Option<&[u64]>) -> Result<()> {
         let Scatter { lanes, sealer, .. } = self;
         let router = sealer.to.router;
-        let routed = numbers.iter().map(|&number| router.number(number));
         let bits = numbers.iter().fold(0, |bits, &number| bits | number as u64);
         let each_once = weights.is_none_or(|weights| weights.iter().all(|&weight| weight == 1));
         if each_once && bits >> 32 < router.partitions().into() {
             let lane = Lane::open(&mut self.singles, lanes.singles, MAX_BATCH, &sealer.to)?;
-            let routed = routed.map(|(partition, quotient)| (partition, quotient as u32));
-            return lane.extend(routed, |partition, singles| sealer.singles(partition, singles));
+            let (mut partitions, mut quotients) = ([0; 256], [0; 256]);
+            return numbers.chunks(partitions.len()).try_for_each(|numbers| {
+                router.numbers(numbers, bits >> 32 == 0, &mut partitions, &mut quotients);
+                let routed = partitions[..numbers.len()].iter().zip(&quotients);
+                let routed = routed.map(|(&partition, &quotient)| (partition as usize, quotient));
+                lane.extend(routed, |partition, singles| sealer.singles(partition, singles))
+            });
         }
         let lane = Lane::open(&mut self.numbers, lanes.numbers, MAX_BATCH, &sealer.to)?;
+        let routed = numbers.iter().map(|&number| router.number(number));
         let row = |(i, (partition, key))| {
             (partition, NumberRow { key, count: weights.map_or(1, |weights| weights[i]) })
         };
@@ -168,98 +209,37 @@ impl Scatter {
     }
 
     fn add_texts(&mut self, bytes: &[u8], spans: &[Span], batch: Batch) -> Result<()> {
-        let sealer = &mut self.sealer;
-        let router = sealer.to.router;
+        let Scatter { sealer, stemmer, routes, .. } = self;
+        sealer.to.router.texts(bytes, spans, routes);
         let lane = Lane::open(&mut self.texts, self.lanes.texts, TEXT_BLOCK, &sealer.to)?;
-        let (items, capacity) = (&mut *lane.items, lane.capacity);
-        for (i, &span) in spans.iter().enumerate() {
-            let (partition, count) = (router.text(bytes, span), batch.weight(i));
-            let needed = ROW_OVERHEAD + span.len();
-            if needed > capacity {
-                sealer.long_text(partition, bytes, span, count)?;
-                continue;
-            }
-            let (buffer, (fill, rows)) = (&mut items[partition * lane.stride..], &mut lane.fills[partition]);
-            if *fill as usize + needed > capacity {
-                sealer.texts(partition, &buffer[..*fill as usize], *rows as usize)?;
-                (*fill, *rows) = (0, 0);
-            }
-            *fill += texts::write_row(&mut buffer[*fill as usize..], bytes, span, count) as u32;
-            *rows += 1;
-            prefetch(&buffer[*fill as usize + 2 * CACHE_LINE - 1]);
+        let (texts, weight, spelling) = ((bytes, spans, &**routes), |i| batch.weight(i), stemmer.spelling());
+        if let Some(stems) = stemmer.find(bytes, spans) {
+            dispatch!(simd::level(), _ => lane.extend_texts(texts, weight, (sealer, spelling), #[inline(always)] |out, i, key, count| {
+                texts::write_stemmed_row(out, bytes, (stems[i], key), count)
+            }))?;
+        } else {
+            dispatch!(simd::level(), _ => lane.extend_texts(texts, weight, (sealer, spelling), #[inline(always)] |out, _, key, count| {
+                texts::write_row(out, bytes, key, count)
+            }))?;
+        }
+        if (stemmer.spelling() == Spelling::Whole) != (spelling == Spelling::Whole) {
+            lane.drain(|partition, plain, rows| sealer.texts(partition, plain, rows, spelling))?;
         }
         Ok(())
     }
 
     /// Seals what the buffers still hold.
     pub fn finish(self) -> Result<()> {
-        let mut sealer = self.sealer;
-        self.singles
-            .map_or(Ok(()), |lane| lane.finish(|partition, singles, _| sealer.singles(partition, singles)))?;
-        self.numbers
-            .map_or(Ok(()), |lane| lane.finish(|partition, rows, _| sealer.numbers(partition, rows)))?;
-        self.texts
-            .map_or(Ok(()), |lane| lane.finish(|partition, plain, rows| sealer.texts(partition, plain, rows)))
-    }
-}
-
-/// Turns buffers into blocks.
-struct Sealer {
-    to: Arc<Partitions>,
-    encoder: Encoder,
-    singles: Vec<u32>,
-    rows: Vec<NumberRow>,
-}
-
-impl Sealer {
-    #[inline(never)]
-    fn singles(&mut self, partition: usize, singles: &mut [u32]) -> Result<()> {
-        if !self.to.offer(partition, singles.len()) {
-            return Ok(());
+        let (mut sealer, spelling) = (self.sealer, self.stemmer.spelling());
+        if let Some(mut lane) = self.singles {
+            lane.drain(|partition, singles, _| sealer.singles(partition, singles))?;
         }
-        self.singles.resize(singles.len(), 0);
-        radix::sort(singles, &mut self.singles, |&single| single.into());
-        let repeats: u32 = singles.iter().zip(&singles[1..]).map(|(a, b)| u32::from(a == b)).sum();
-        if (repeats as usize) < singles.len() / 2 {
-            return self.to.append(partition as u32, self.encoder.singles(singles));
+        if let Some(mut lane) = self.numbers {
+            lane.drain(|partition, rows, _| sealer.numbers(partition, rows))?;
         }
-        let row = |equal: &[u32]| NumberRow { key: equal[0].into(), count: equal.len() as u64 };
-        self.rows.clear();
-        self.rows.extend(singles.chunk_by(|a, b| a == b).map(row));
-        self.to.append(partition as u32, self.encoder.numbers(&self.rows))
-    }
-
-    #[inline(never)]
-    fn numbers(&mut self, partition: usize, rows: &mut [NumberRow]) -> Result<()> {
-        if !self.to.offer(partition, rows.len()) {
-            return Ok(());
+        if let Some(mut lane) = self.texts {
+            lane.drain(|partition, plain, rows| sealer.texts(partition, plain, rows, spelling))?;
         }
-        self.rows.resize(rows.len(), NumberRow::default());
-        radix::sort(rows, &mut self.rows, NumberRow::ordinal);
-        let count = |equal: &[NumberRow]| equal.iter().fold(0u64, |sum, row| sum.wrapping_add(row.count));
-        self.rows.clear();
-        self.rows.extend(
-            rows.chunk_by(|a, b| a.key == b.key).map(|equal| NumberRow { count: count(equal), ..equal[0] }),
-        );
-        self.to.append(partition as u32, self.encoder.numbers(&self.rows))
-    }
-
-    #[inline(never)]
-    fn texts(&mut self, partition: usize, plain: &[u8], rows: usize) -> Result<()> {
-        if !self.to.offer(partition, rows) {
-            return Ok(());
-        }
-        self.to.append(partition as u32, self.encoder.texts(plain, rows, self.to.pressure.compression())?)
-    }
-
-    /// A key that is longer than a buffer makes a block by itself.
-    #[cold]
-    fn long_text(&mut self, partition: usize, bytes: &[u8], key: Span, count: u64) -> Result<()> {
-        if !self.to.offer(partition, 1) {
-            return Ok(());
-        }
-        let rows = Rows::Texts { bytes, rows: &[TextRow { key, count }] };
-        let to = &self.to;
-        self.encoder.rows(rows, to.pressure.compression(), &mut |block| to.append(partition as u32, block))
+        Ok(())
     }
 }

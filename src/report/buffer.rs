@@ -12,6 +12,7 @@ use crate::budget::{Buffer, KIB, MIB};
 use crate::error::Result;
 use crate::key::{Batch, KEY_PADDING, Keys, NumberRow, RawKey, Rows, Span, TextRow};
 use crate::plan::Order;
+use crate::simd::prefetch;
 
 const ROW: usize = size_of::<NumberRow>();
 /// The count and the length that come before a text.
@@ -33,6 +34,8 @@ pub(crate) struct RowBuffer {
     records: usize,
     end: usize,
     counted: u64,
+    /// The bits that any number has had.
+    number_bits: i64,
     huge_pages: bool,
 }
 
@@ -41,7 +44,17 @@ impl RowBuffer {
     pub fn new(order: Order, memory: usize) -> Result<Self> {
         let end = memory.min(3 << 30).next_multiple_of(ROW);
         let cells = Buffer::zeroed((end + KEY_PADDING) / ROW)?;
-        Ok(RowBuffer { order, cells, numbers: 0, texts: 0, records: end, end, counted: 0, huge_pages: false })
+        Ok(RowBuffer {
+            order,
+            cells,
+            numbers: 0,
+            texts: 0,
+            records: end,
+            end,
+            counted: 0,
+            number_bits: 0,
+            huge_pages: false,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -85,6 +98,7 @@ impl RowBuffer {
                     }
                 }
                 self.numbers = len;
+                self.number_bits |= numbers[range.start..reached].iter().fold(0, |bits, key| bits | key);
             }
             Keys::Texts { bytes, spans } => {
                 let all: &mut [u8] = bytemuck::cast_slice_mut(&mut self.cells);
@@ -97,11 +111,17 @@ impl RowBuffer {
                         reached = index;
                         break;
                     };
+                    // A copy of fixed length is quicker. What it writes before the key lands in the gap.
+                    match bytes[..spans[index].end as usize].last_chunk::<KEY_PADDING>() {
+                        Some(tail) if key.len() <= KEY_PADDING && left >= KEY_PADDING => {
+                            all[self.records - KEY_PADDING..self.records].copy_from_slice(tail)
+                        }
+                        _ => all[self.records - key.len()..self.records].copy_from_slice(key),
+                    }
                     self.records -= RECORD_HEAD + key.len();
                     let record = &mut all[self.records..];
                     NativeEndian::write_u64(record, count);
                     NativeEndian::write_u32(&mut record[8..], key.len() as u32);
-                    record[RECORD_HEAD..][..key.len()].copy_from_slice(key);
                     (room, counted) = (left, counted.wrapping_add(count));
                     self.texts += 1;
                 }
@@ -115,13 +135,14 @@ impl RowBuffer {
     pub fn sort(&mut self) {
         let (low, high) = self.cells.split_at_mut(self.records / ROW);
         let (numbers, gap) = low.split_at_mut(self.numbers);
-        sort_numbers(numbers, gap, self.order);
+        sort_numbers(numbers, gap, self.order, self.number_bits >> 32 == 0);
 
         // Spans count from the cell in which the records start.
         let (records, base): (&[u8], _) = (bytemuck::cast_slice(high), self.records / ROW * ROW);
         let rows: &mut [TextRow] = bytemuck::cast_slice_mut(&mut gap[..self.texts]);
         let mut at = self.records - base;
         for row in rows.iter_mut() {
+            prefetch(records.as_ptr().wrapping_add(at + KIB));
             let start = at + RECORD_HEAD;
             let end = start + NativeEndian::read_u32(&records[at + 8..]) as usize;
             *row = TextRow {
@@ -143,7 +164,7 @@ impl RowBuffer {
         let (order, mut left) = (self.order, limit.min(self.len() as u64) as usize);
         std::iter::from_fn(move || {
             let next_text = texts.first().map_or(u64::MAX, |row| rank(order, row.count));
-            let window = &numbers[..numbers.len().min(left).min(PIECE_COST / NUMBER_COST)];
+            let window = &numbers[..numbers.len().min(left).min(PIECE_COST / NUMBER_COST + 1)];
             let piece = match window.partition_point(|row| rank(order, row.count) <= next_text) {
                 0 => {
                     let next_number = numbers.first().map(|row| rank(order, row.count));

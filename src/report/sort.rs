@@ -4,14 +4,19 @@
 //! grouped by rank first and each group is then sorted by key alone.
 
 use bytemuck::Pod;
+use fearless_simd::{Level, Simd, dispatch};
 
 use crate::key::{NumberRow, Span, TextRow};
 use crate::plan::Order;
-use crate::radix;
-use crate::simd::prefetch;
+use crate::radix::{self, Side};
+use crate::simd::{self, prefetch};
 
 /// Texts that still tie after this many rounds are compared directly, which bounds the recursion.
 const MOST_ROUNDS: usize = 64;
+/// Keys are prefetched this many rows before they are read.
+const AHEAD: usize = 32;
+/// Ends the digest of a key that goes on.
+const MORE: u64 = 8;
 
 /// What a row sorts by before its key.
 #[inline(always)]
@@ -23,13 +28,18 @@ pub(super) fn rank(order: Order, count: u64) -> u64 {
     }
 }
 
-pub(super) fn sort_numbers(rows: &mut [NumberRow], scratch: &mut [NumberRow], order: Order) {
+/// `are_narrow` if all keys are known to fit in 32 bits without a sign.
+pub(super) fn sort_numbers(
+    rows: &mut [NumberRow],
+    scratch: &mut [NumberRow],
+    order: Order,
+    are_narrow: bool,
+) {
     if order == Order::Unsorted || rows.is_empty() {
         return;
     }
     let first = rows[0].ordinal();
-    let differing = rows.iter().fold(0, |bits, row| bits | (row.ordinal() ^ first));
-    if differing >> 32 == 0 {
+    if are_narrow || rows.iter().all(|row| (row.ordinal() ^ first) >> 32 == 0) {
         let high = rows[0].key & !i64::from(u32::MAX);
         sort_with_words(rows, scratch, order, |row| row.key as u32, |low| high | i64::from(low));
     } else {
@@ -58,19 +68,27 @@ fn sort_with_words<W: Pod + Into<u64>>(
         bare += usize::from(row.count == usual);
         others += usize::from(row.count != usual);
     }
-    let (words, spare) = words.split_at_mut(bare);
-    radix::sort(words, spare, |&word| word.into());
-    // The bare words took no more than their rows' part of the scratch space.
+    // The bare words, twice over, take no more than their rows' part of the scratch space.
     let (words, spare) = scratch.split_at_mut(bare);
     radix::sort(&mut rows[..others], spare, NumberRow::ordinal);
     radix::sort(&mut rows[..others], spare, |row| rank(order, row.count));
+    let (words, spare) = bytemuck::cast_slice_mut::<_, W>(words).split_at_mut(bare);
+    let words = match radix::sort_either(words, spare, |&word| word.into()) {
+        Side::Items => &*words,
+        Side::Scratch => &spare[..bare],
+    };
 
-    let words: &[W] = &bytemuck::cast_slice(words)[..bare];
+    if order != Order::Key {
+        let before = rows[..others].partition_point(|row| rank(order, row.count) < rank(order, usual));
+        rows.copy_within(before..others, before + bare);
+        for (row, &word) in rows[before..].iter_mut().zip(words) {
+            *row = NumberRow { key: key(word), count: usual };
+        }
+        return;
+    }
     for (below, &word) in words.iter().enumerate().rev() {
         let row = NumberRow { key: key(word), count: usual };
-        while others > 0
-            && (rank(order, rows[others - 1].count), rows[others - 1].key) > (rank(order, usual), row.key)
-        {
+        while others > 0 && rows[others - 1].key > row.key {
             others -= 1;
             rows[below + others + 1] = rows[others];
         }
@@ -80,18 +98,22 @@ fn sort_with_words<W: Pod + Into<u64>>(
 
 /// The rows' counts serve as scratch space, and are then restored from `count_of`.
 pub(super) fn sort_texts(rows: &mut [TextRow], bytes: &[u8], order: Order, count_of: impl Fn(Span) -> u64) {
+    let level = simd::level();
     match order {
         Order::Unsorted => {}
         Order::Key => {
-            sort_by_key(rows, bytes, 0, 0);
-            rows.iter_mut().for_each(|row| row.count = count_of(row.key));
+            sort_by_key(level, rows, bytes, 0, 0);
+            for index in 0..rows.len() {
+                prefetch_key(rows, index + AHEAD, bytes, 0);
+                rows[index].count = count_of(rows[index].key);
+            }
         }
         Order::Count | Order::CountAscending => {
             let flip = rank(order, 0);
             rows.sort_unstable_by_key(|row| row.count ^ flip);
             for tied in rows.chunk_by_mut(|a, b| a.count == b.count) {
                 let count = tied[0].count;
-                sort_by_key(tied, bytes, 0, 0);
+                sort_by_key(level, tied, bytes, 0, 0);
                 tied.iter_mut().for_each(|row| row.count = count);
             }
         }
@@ -100,33 +122,54 @@ pub(super) fn sort_texts(rows: &mut [TextRow], bytes: &[u8], order: Order, count
 
 /// Sorts texts that agree in their first `depth` bytes, seven more bytes a round. Those are loaded
 /// once into each row, so that comparisons touch no key.
-fn sort_by_key(rows: &mut [TextRow], bytes: &[u8], mut depth: usize, round: usize) {
-    const MORE: u64 = 8;
-    if rows.len() < 2 || round == MOST_ROUNDS {
+fn sort_by_key(level: Level, rows: &mut [TextRow], bytes: &[u8], depth: usize, round: usize) {
+    if rows.len() <= 2 || round == MOST_ROUNDS {
         return rows.sort_unstable_by(|a, b| a.key.of(bytes)[depth..].cmp(&b.key.of(bytes)[depth..]));
     }
-    loop {
-        for index in 0..rows.len() {
-            if let Some(later) = rows.get(index + 24) {
-                prefetch(bytes.as_ptr().wrapping_add(later.key.start as usize + depth));
-                prefetch(bytes.as_ptr().wrapping_add(later.key.start as usize + depth + 24));
-            }
-            let row = &mut rows[index];
-            // Seven bytes, zero-filled, and then how many are left: a prefix sorts first.
-            let left = (row.key.len() - depth).min(MORE as usize);
-            let word =
-                u64::from_be_bytes(*bytes[row.key.start as usize + depth..].first_chunk().expect("padding"));
-            row.count = word & !(u64::MAX >> (8 * left.min(7))) | left as u64;
-        }
-        depth += 7;
-        if rows[0].count & 0xff < MORE || rows.iter().any(|row| row.count != rows[0].count) {
-            break;
-        }
-    }
+    let depth = dispatch!(level, simd => load_digests(simd, rows, bytes, depth));
     rows.sort_unstable_by_key(|row| row.count);
     for tied in rows.chunk_by_mut(|a, b| a.count == b.count) {
         if tied.len() > 1 && tied[0].count & 0xff == MORE {
-            sort_by_key(tied, bytes, depth, round + 1);
+            sort_by_key(level, tied, bytes, depth, round + 1);
         }
+    }
+}
+
+/// Gives each row a digest of the first seven bytes in which they are not all alike, and returns the
+/// depth after those. A digest is the bytes, zero-filled, and then how many are left: a prefix sorts first.
+#[inline(always)]
+fn load_digests<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], mut depth: usize) -> usize {
+    (0..AHEAD.min(rows.len())).for_each(|index| prefetch_key(rows, index, bytes, depth));
+    // A few rows suggest how much all of them share, and the pass that loads the digests checks that.
+    let (first, mut skip_to) = (rows[0].key, usize::MAX);
+    for row in rows[1..].iter().step_by(rows.len() / 8 + 1) {
+        skip_to = skip_to.min(first.shared_with(simd, row.key, bytes, depth));
+    }
+    loop {
+        let mut shared = skip_to;
+        for index in 0..rows.len() {
+            prefetch_key(rows, index + AHEAD, bytes, depth);
+            let row = &mut rows[index];
+            if skip_to > depth {
+                shared = shared.min(first.shared_with(simd, row.key, bytes, depth));
+            }
+            let rest = row.key.after(shared);
+            let (word, left) = (u64::from_be_bytes(*rest.head(bytes)), rest.len().min(MORE as usize));
+            row.count = word & !(u64::MAX >> (8 * left.min(7))) | left as u64;
+        }
+        if shared == skip_to {
+            return shared + 7;
+        }
+        (depth, skip_to) = (shared, shared);
+    }
+}
+
+/// Starts loading the key of row `index`, if there is one, from `depth` on.
+#[inline(always)]
+fn prefetch_key(rows: &[TextRow], index: usize, bytes: &[u8], depth: usize) {
+    if let Some(row) = rows.get(index) {
+        let key = bytes.as_ptr().wrapping_add(row.key.start as usize + depth);
+        prefetch(key.wrapping_sub(8));
+        prefetch(key.wrapping_add(56));
     }
 }

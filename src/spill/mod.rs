@@ -16,7 +16,7 @@ use medium::{Medium, Memory, TempFiles};
 use pool::Pool;
 pub(crate) use stream::Stream;
 
-use crate::block::Origin;
+use crate::block::{Origin, Stems};
 use crate::budget::{Disk, KIB, MIB, Size, machine};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
@@ -47,6 +47,8 @@ impl Space {
         longest_key: usize,
         progress: &Progress,
     ) -> Arc<Self> {
+        let stems = Stems::new(memory.saturating_sub(longest_key + 128 * KIB) / 16);
+        let memory = memory - stems.memory();
         let files = writers.min(MOST_FILES).min(1 + (disk.ceiling / (16 * MIB as u64)) as usize);
         let temp_files = TempFiles::new(disk.dir.clone(), files, disk.reserve);
         #[cfg(test)]
@@ -63,7 +65,11 @@ impl Space {
             pool(Box::new(Memory::new(memory)), memory as u64, KIB, 16 * KIB),
             pool(Box::new(temp_files), disk_capacity, 4 * KIB, longest_on_disk),
         ];
-        let origin = Origin { name: format!("a temporary file in {}", disk.dir.display()), longest_key };
+        let origin = Origin {
+            name: format!("a temporary file in {}", disk.dir.display()),
+            longest_key,
+            stems: Some(stems.into()),
+        };
         Arc::new(Space { pools, origin, disk: disk.clone(), progress: progress.clone() })
     }
 

@@ -164,7 +164,7 @@ impl Store {
 
     fn origin(&self, index: u32) -> Origin {
         let name = part_path(&self.dir, index, BLOCKS).display().to_string();
-        Origin { name, longest_key: self.longest_key() }
+        Origin::new(name, self.longest_key())
     }
 
     /// Fails unless every partition's file is there, and long enough. It reads none of them.

@@ -1,10 +1,19 @@
-//! The bytes of a table's long keys.
+//! The records of a table's longer texts, one after another: a count, a length and the key.
 
-use crate::budget::{Buffer, MIB};
+use byteorder::{ByteOrder, NativeEndian};
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
+use crate::budget::{Buffer, KIB, MIB};
 use crate::error::Result;
-use crate::key::{KEY_PADDING, Span};
+use crate::key::{BatchSink, Gather, KEY_PADDING, Span};
+use crate::simd::prefetch;
 
+/// What a record takes beside its key.
+pub(super) const HEAD: usize = 12;
 const HUGE_PAGE: usize = 2 * MIB;
+/// Records that take no more than this stay in the cache.
+const CACHED: usize = 128 * KIB;
 
 pub(super) struct Arena {
     bytes: Buffer<u8>,
@@ -27,12 +36,6 @@ impl Arena {
         Ok(Arena { bytes, len: 0, touched: 0, page, limit: capacity - page })
     }
 
-    /// The keys, and padding.
-    #[inline(always)]
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
     pub fn memory(&self) -> usize {
         self.touched.max(self.len) + self.page
     }
@@ -42,20 +45,126 @@ impl Arena {
         self.limit = memory.saturating_sub(self.page).max(self.touched);
     }
 
-    /// Stores `key`, which lies in padded `bytes`, and returns its offset, if there is room.
     #[inline(always)]
-    pub fn push(&mut self, bytes: &[u8], key: Span) -> Option<usize> {
-        let (start, end) = (self.len, self.len + key.len());
-        if end > self.limit {
-            return None;
+    pub fn view(&self) -> View<&[u8], ()> {
+        View { bytes: &self.bytes, growth: () }
+    }
+
+    #[inline(always)]
+    pub fn open(&mut self) -> View<&mut [u8], (&mut usize, usize)> {
+        View { bytes: &mut self.bytes, growth: (&mut self.len, self.limit) }
+    }
+
+    /// Gives `sink` every key, weighted by its count.
+    pub fn rows(&self, gather: &mut Gather, sink: &mut BatchSink) -> Result<()> {
+        let (view, mut record) = (self.view(), 0);
+        while (record as usize) < self.len {
+            let key = view.key(record);
+            gather.push_text(view.bytes, key, view.count(record), sink)?;
+            record = key.end;
         }
-        key.copy_padded(bytes, &mut self.bytes[start..]);
-        self.len = end;
-        Some(start)
+        gather.flush(view.bytes, sink)
     }
 
     pub fn clear(&mut self) {
         self.touched = self.touched.max(self.len);
         self.len = 0;
+    }
+}
+
+/// An arena's bytes, for the length of a loop. If it may change, `growth` is its length and limit.
+pub(super) struct View<B, G> {
+    bytes: B,
+    growth: G,
+}
+
+impl<B: AsRef<[u8]>, G> View<B, G> {
+    #[inline(always)]
+    pub fn count(&self, record: u32) -> u64 {
+        NativeEndian::read_u64(&self.bytes.as_ref()[record as usize..][..8])
+    }
+
+    #[inline(always)]
+    fn key(&self, record: u32) -> Span {
+        let start = record + HEAD as u32;
+        Span { start, end: start + NativeEndian::read_u32(&self.bytes.as_ref()[record as usize..][8..HEAD]) }
+    }
+
+    /// Whether `record` is that of `key`, which lies in padded `bytes`.
+    #[inline(always)]
+    pub fn holds<S: Simd>(&self, simd: S, record: u32, bytes: &[u8], key: Span) -> bool {
+        let at = record as usize;
+        let record = &self.bytes.as_ref()[at..at + HEAD + KEY_PADDING];
+        if NativeEndian::read_u32(&record[8..]) as usize != key.len() {
+            return false;
+        }
+        if key.len() > KEY_PADDING {
+            return self.key(at as u32).of(self.bytes.as_ref()) == key.of(bytes);
+        }
+        let same =
+            u8x64::from_slice(simd, &record[HEAD..]).simd_eq(u8x64::load_array_ref(simd, key.head(bytes)));
+        same.to_bitmask().trailing_ones() as usize >= key.len()
+    }
+}
+
+impl View<&mut [u8], (&mut usize, usize)> {
+    /// Starts loading `records`, if they may have left the cache.
+    #[inline(always)]
+    pub fn prefetch(&self, records: &[u32]) {
+        if *self.growth.0 > CACHED {
+            for &record in records {
+                let start = self.bytes.as_ptr().wrapping_add(record as usize);
+                prefetch(start);
+                prefetch(start.wrapping_add(KEY_PADDING));
+            }
+        }
+    }
+
+    /// The job has checked the sum of all weights, so no count wraps.
+    #[inline(always)]
+    pub fn add(&mut self, record: u32, weight: u64) {
+        let count = self.count(record).wrapping_add(weight);
+        NativeEndian::write_u64(&mut self.bytes[record as usize..][..8], count);
+    }
+
+    /// Makes a record of `key`, which lies in padded `bytes`, if there is room.
+    #[inline(always)]
+    pub fn push(&mut self, bytes: &[u8], key: Span, count: u64) -> Option<u32> {
+        let (len, limit) = &mut self.growth;
+        let (start, end) = (**len, **len + HEAD + key.len());
+        if end > *limit {
+            return None;
+        }
+        let (head, text) = self.bytes[start..].split_at_mut(HEAD);
+        NativeEndian::write_u64(head, count);
+        NativeEndian::write_u32(&mut head[8..], key.len() as u32);
+        key.copy_padded(bytes, text);
+        **len = end;
+        Some(start as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+
+    #[test]
+    fn texts_that_differ_in_any_one_byte_or_in_length_are_told_apart() {
+        let mut arena = Arena::new(MIB).unwrap();
+        for len in 1..100 {
+            let (text, key) = (vec![b'a'; len + 1 + KEY_PADDING], Span { start: 0, end: len as u32 });
+            let record = arena.open().push(&text, key, 1).unwrap();
+            let holds = |text: &[u8], key| dispatch!(crate::simd::level(), simd => arena.view().holds(simd, record, text, key));
+            assert!(
+                !holds(&text, Span { end: key.end + 1, ..key }) && !holds(&text, Span { start: 1, ..key })
+            );
+            for at in 0..=len {
+                let mut other = text.clone();
+                other[at] = b'b';
+                assert_eq!(holds(&other, key), at == len, "byte {at} of {len}");
+            }
+        }
     }
 }

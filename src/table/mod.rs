@@ -1,21 +1,24 @@
 //! Counting tables that never outgrow their memory.
 //!
-//! A [`Table`] takes whole batches and hands back the keys that it had no room for. A number takes a
-//! slot of 16 bytes; a text takes one of 24, and if it is longer than 15 bytes, its length in an arena.
+//! A [`Table`] takes whole batches and hands back the keys that it had no room for. A number, or a text
+//! of up to 7 bytes, takes a lane of 16 bytes. A longer text takes one of 8, and its length plus 12 in
+//! an arena. From a quarter to three quarters of the lanes are in use.
 
 mod arena;
-mod family;
+mod buckets;
+mod lengths;
+mod records;
 mod sieve;
-mod slots;
+mod words;
 
-use arena::Arena;
-use family::{Family, Home, TextId, Texts, home};
+use lengths::{ByLength, Short};
+use records::Records;
 pub(crate) use sieve::Sieve;
-use slots::{FEWEST_SLOTS, GROUP, Slot, Slots};
+use words::Words;
 
 use crate::budget::KIB;
 use crate::error::Result;
-use crate::key::{Batch, BatchSink, Gather, Hasher, Keys, OwnedKey, Picker, RawKey, Span};
+use crate::key::{Batch, BatchSink, Gather, Hasher, Keys, OwnedKey, Picker, RawKey};
 
 /// Spans are 32 bits wide.
 const MOST_MEMORY: usize = 3 << 30;
@@ -25,14 +28,24 @@ const LEAST_MEMORY: usize = 64 * KIB;
 /// Counts by key.
 pub(crate) struct Table {
     hasher: Hasher,
-    numbers: Slots<u64>,
-    texts: Slots<TextId>,
-    arena: Arena,
+    numbers: Words,
+    short: Words,
+    long: Records,
     memory: usize,
-    /// Memory that slots may not take from the arena.
+    /// Memory that buckets may not take from the arena.
     longest_key: usize,
     most_keys: usize,
+    by_length: ByLength,
     missed: Picker,
+}
+
+/// How far one part of a table may grow.
+#[derive(Clone, Copy)]
+struct Limits {
+    keys: usize,
+    memory: usize,
+    /// What its arena may take on top of that.
+    longest_key: usize,
 }
 
 impl Table {
@@ -42,12 +55,13 @@ impl Table {
         let memory = memory.clamp(LEAST_MEMORY + longest_key, MOST_MEMORY);
         Ok(Table {
             hasher: Hasher::random(),
-            numbers: Slots::new(FEWEST_SLOTS)?,
-            texts: Slots::new(FEWEST_SLOTS)?,
-            arena: Arena::new(memory)?,
+            numbers: Words::new()?,
+            short: Words::new()?,
+            long: Records::new(memory)?,
             memory,
             longest_key,
             most_keys: usize::MAX,
+            by_length: ByLength::default(),
             missed: Picker::default(),
         })
     }
@@ -65,7 +79,7 @@ impl Table {
                 table.admit_up_to(0);
                 return Ok(table);
             }
-            // A seed can turn one number away, and one family's slots can crowd the other's.
+            // A seed can turn one number away, and one part's buckets can crowd another's.
             memory += memory / 4;
         }
     }
@@ -73,16 +87,16 @@ impl Table {
     /// About what [`Table::of`] takes.
     pub fn memory_for(keys: &[OwnedKey]) -> usize {
         let text = |key: &OwnedKey| if let OwnedKey::Text(text) = key { text.len() } else { 0 };
-        2 * LEAST_MEMORY + keys.iter().map(|key| 8 * size_of::<Slot<TextId>>() + 2 * text(key)).sum::<usize>()
+        2 * LEAST_MEMORY + keys.iter().map(|key| 192 + 2 * text(key)).sum::<usize>()
     }
 
     pub fn len(&self) -> usize {
-        self.numbers.len() + self.texts.len()
+        self.numbers.buckets.len + self.short.buckets.len + self.long.buckets.len
     }
 
     /// The memory in use.
     pub fn memory(&self) -> usize {
-        self.numbers.memory() + self.texts.memory() + self.arena.memory()
+        self.numbers.buckets.memory() + self.short.buckets.memory() + self.long.memory()
     }
 
     /// Gives up as much of `wanted` as it has not used of its memory, and returns that.
@@ -101,94 +115,87 @@ impl Table {
     ///
     /// A key that was turned away is turned away again, until the table is cleared or admits more.
     pub fn add<'a>(&'a mut self, batch: Batch<'a>) -> Result<Batch<'a>> {
-        self.missed.indices.clear();
-        match (batch.keys, batch.weights) {
-            (Keys::Numbers(numbers), None) => self.add_family(numbers, |_| 1),
-            (Keys::Numbers(numbers), Some(weights)) => self.add_family(numbers, |i| weights[i]),
-            (Keys::Texts { bytes, spans }, None) => self.add_family(Texts { bytes, spans }, |_| 1),
-            (Keys::Texts { bytes, spans }, Some(weights)) => {
-                self.add_family(Texts { bytes, spans }, |i| weights[i])
-            }
-        }?;
-        Ok(self.missed.pick(batch))
+        self.missed.clear();
+        match batch.keys {
+            Keys::Numbers(_) => self.add_part(batch, false)?,
+            Keys::Texts { bytes, spans } => match Short::among(self.hasher.level(), spans) {
+                Short::Some => {
+                    let mut by_length = std::mem::take(&mut self.by_length);
+                    let [short, long] = by_length.divide(self.hasher.level(), (bytes, spans), batch.weights);
+                    self.add_part(short, false)?;
+                    self.add_part(long, true)?;
+                    self.by_length = by_length;
+                }
+                short => self.add_part(batch, short == Short::None)?,
+            },
+        }
+        Ok(self.missed.picked(batch))
     }
 
-    fn add_family<F: Family>(&mut self, keys: F, weight: impl Fn(usize) -> u64 + Copy) -> Result<()>
-    where
-        Self: Holds<F::Id>,
-    {
-        for start in (0..keys.len()).step_by(GROUP) {
-            let admit = self.most_keys.saturating_sub(self.len()).min(GROUP);
-            let all_slots = self.numbers.memory() + self.texts.memory();
-            let for_slots = self.memory.saturating_sub(self.arena.memory() + self.longest_key);
-            let memory = self.memory;
-            let (slots, hasher, arena, missed) = self.parts();
-            let other_slots = all_slots - slots.memory();
-            slots.reserve(admit, for_slots.saturating_sub(other_slots), hasher)?;
-            arena.allow(memory - other_slots - slots.memory());
-            slots.add((keys, start..keys.len().min(start + GROUP)), weight, admit, (hasher, arena), missed);
-        }
+    /// Counts keys that all belong in one part of the table.
+    fn add_part(&mut self, batch: Batch, are_long: bool) -> Result<()> {
+        let (len, memory) = match batch.keys {
+            Keys::Numbers(_) => (self.numbers.buckets.len, self.numbers.buckets.memory()),
+            _ if are_long => (self.long.buckets.len, self.long.memory()),
+            _ => (self.short.buckets.len, self.short.buckets.memory()),
+        };
+        let (limits, hasher, missed) = (self.limits(len, memory), &self.hasher, &mut self.missed.indices);
+        missed.clear();
+        match batch.keys {
+            Keys::Numbers(_) => self.numbers.add(batch, hasher, limits, missed),
+            Keys::Texts { bytes, spans } if are_long => {
+                self.long.add((bytes, spans), batch.weights, hasher, limits, missed)
+            }
+            Keys::Texts { .. } => self.short.add(batch, hasher, limits, missed),
+        }?;
+        self.missed.append(batch);
         Ok(())
     }
 
-    /// Calls `visit` with the index of each of `keys` and its count, if the table has it.
-    #[inline(always)]
-    pub fn look_up(&self, keys: Keys, visit: impl FnMut(usize, Option<u64>)) {
-        match keys {
-            Keys::Numbers(numbers) => self.numbers.look_up(numbers, &self.hasher, &self.arena, visit),
-            Keys::Texts { bytes, spans } => {
-                self.texts.look_up(Texts { bytes, spans }, &self.hasher, &self.arena, visit)
-            }
+    /// The limits of the part that now has `len` keys in `memory`.
+    fn limits(&self, len: usize, memory: usize) -> Limits {
+        let available = self.memory.saturating_sub(self.memory() - memory);
+        let longest_key = self.longest_key.min(available);
+        Limits {
+            keys: self.most_keys.saturating_sub(self.len() - len),
+            memory: available - longest_key,
+            longest_key,
         }
+    }
+
+    /// Calls `visit`, in no order, with the index of each key of `batch` and its count, if the table has it.
+    #[inline(always)]
+    pub fn look_up(&self, batch: Batch, mut visit: impl FnMut(usize, Option<u64>)) {
+        let Keys::Texts { bytes, spans } = batch.keys else {
+            return self.numbers.look_up(batch, &self.hasher, visit);
+        };
+        // Each key takes its index along in place of a weight.
+        let (indices, mut by_length) = ((0..spans.len() as u64).collect::<Vec<_>>(), ByLength::default());
+        let [short, long] = by_length.divide(self.hasher.level(), (bytes, spans), Some(&indices));
+        self.short.look_up(short, &self.hasher, |i, count| visit(short.weight(i) as usize, count));
+        self.long.look_up(long, &self.hasher, |i, count| visit(long.weight(i) as usize, count));
     }
 
     /// The count of `key`, for paths where speed does not matter.
     pub fn get(&self, key: RawKey) -> Option<u64> {
         let mut found = None;
-        key.as_batch(0, |batch| self.look_up(batch.keys, |_, count| found = count));
+        key.as_batch(0, |batch| self.look_up(batch, |_, count| found = count));
         found
     }
 
     /// Gives `sink` every key, weighted by its count, in no order.
     pub fn rows(&self, sink: &mut BatchSink) -> Result<()> {
-        let mut numbers = Gather::default();
-        self.numbers.each(|_, id, count| numbers.push_number(self.hasher.mask(id) as i64, count, sink))?;
-        numbers.flush(&[], sink)?;
-
-        let (slot_bytes, arena_bytes) = (self.texts.as_bytes(), self.arena.bytes());
-        let (mut short, mut long) = (numbers, Gather::default());
-        self.texts.each(|index, id, count| match home(id) {
-            Home::Slot(len) => {
-                let start = (index * size_of::<Slot<TextId>>()) as u32;
-                short.push_text(slot_bytes, Span { start, end: start + len }, count, sink)
-            }
-            Home::Arena(span) => long.push_text(arena_bytes, span, count, sink),
-        })?;
-        short.flush(slot_bytes, sink)?;
-        long.flush(arena_bytes, sink)
+        let gather = &mut Gather::default();
+        self.numbers.numbers(&self.hasher, gather, sink)?;
+        self.short.texts(gather, sink)?;
+        self.long.arena.rows(gather, sink)
     }
 
     pub fn clear(&mut self) -> Result<()> {
-        self.arena.clear();
-        self.numbers.clear()?;
-        self.texts.clear()
-    }
-}
-
-/// Picks the slots that hold ids of type `I`, along with what adding to them needs.
-trait Holds<I> {
-    fn parts(&mut self) -> (&mut Slots<I>, &Hasher, &mut Arena, &mut Vec<u16>);
-}
-
-impl Holds<u64> for Table {
-    fn parts(&mut self) -> (&mut Slots<u64>, &Hasher, &mut Arena, &mut Vec<u16>) {
-        (&mut self.numbers, &self.hasher, &mut self.arena, &mut self.missed.indices)
-    }
-}
-
-impl Holds<TextId> for Table {
-    fn parts(&mut self) -> (&mut Slots<TextId>, &Hasher, &mut Arena, &mut Vec<u16>) {
-        (&mut self.texts, &self.hasher, &mut self.arena, &mut self.missed.indices)
+        self.long.arena.clear();
+        self.long.buckets.clear()?;
+        self.short.buckets.clear()?;
+        self.numbers.buckets.clear()
     }
 }
 

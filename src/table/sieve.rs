@@ -56,20 +56,13 @@ impl Sieve {
         let passes = &mut passes[..batch.len()];
         for rule in &self.rules {
             match rule {
-                Rule::Except(table) => table.look_up(batch.keys, |i, found| passes[i] &= found.is_none()),
+                Rule::Except(table) => table.look_up(batch, |i, found| passes[i] &= found.is_none()),
                 Rule::Buckets(hasher, open) => {
                     batch.each_hash(hasher, |i, hash| passes[i] &= open[scale(hash, open.len() as u32)]);
                 }
             }
         }
-        // Without a branch, which half of the keys would mispredict.
-        picker.indices.resize(batch.len(), 0);
-        let (indices, mut kept) = (&mut *picker.indices, 0);
-        for (index, &passes) in passes.iter().enumerate() {
-            indices[kept] = index as u16;
-            kept += usize::from(passes);
-        }
-        picker.indices.truncate(kept);
+        picker.choose(passes.iter().copied());
         picker.pick(batch)
     }
 }

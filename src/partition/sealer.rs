@@ -1,0 +1,106 @@
+//! Full buffers to blocks, each as small as the time that it is worth allows.
+//!
+//! Numbers are sorted, which merges equal ones and leaves small differences to pack: about 1.7 bytes
+//! for a random address. Where they are spread evenly, sorting by the top bits alone does as well.
+
+use std::sync::Arc;
+
+use super::Partitions;
+use crate::block::{Compression, Encoder};
+use crate::error::Result;
+use crate::key::{NumberRow, Rows, Span, TextRow};
+use crate::radix;
+
+/// After a block that a full sort did little for, this many are only grouped.
+const GROUPED_BLOCKS: u8 = 31;
+
+/// How the rows in a buffer of texts are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Spelling {
+    Whole,
+    Stemmed,
+    /// Stemmed, and so much shorter for it that LZ4 is not worth its time.
+    Brief,
+}
+
+pub(super) struct Sealer {
+    pub to: Arc<Partitions>,
+    encoder: Encoder,
+    singles: Vec<u32>,
+    rows: Vec<NumberRow>,
+    to_group: u8,
+}
+
+impl Sealer {
+    pub fn new(to: &Arc<Partitions>) -> Self {
+        Sealer { to: Arc::clone(to), encoder: Encoder::default(), singles: vec![], rows: vec![], to_group: 0 }
+    }
+
+    #[inline(never)]
+    pub fn singles(&mut self, partition: usize, singles: &mut [u32]) -> Result<()> {
+        if !self.to.offer(partition, singles.len()) {
+            return Ok(());
+        }
+        self.singles.resize(singles.len(), 0);
+        if self.to_group > 0 {
+            self.to_group -= 1;
+            let low_bits = radix::group(singles, &mut self.singles);
+            return self.to.append(partition as u32, self.encoder.grouped(&self.singles, low_bits));
+        }
+        radix::sort(singles, &mut self.singles, |&single| single.into());
+        let repeats: u32 = singles.iter().zip(&singles[1..]).map(|(a, b)| u32::from(a == b)).sum();
+        if (repeats as usize) < singles.len() / 2 {
+            let (block, len) = (self.encoder.singles(singles), singles.len());
+            // Grouped, a number takes its low bits and up to two for the others.
+            let width = u32::BITS - (singles[0] ^ singles[len - 1]).leading_zeros();
+            let grouped_bits = len * (radix::ungrouped_bits(len, width) as usize + 2);
+            if self.to.router.is_private() && grouped_bits <= 9 * block.len() {
+                self.to_group = GROUPED_BLOCKS;
+            }
+            return self.to.append(partition as u32, block);
+        }
+        let row = |equal: &[u32]| NumberRow { key: equal[0].into(), count: equal.len() as u64 };
+        self.rows.clear();
+        self.rows.extend(singles.chunk_by(|a, b| a == b).map(row));
+        self.to.append(partition as u32, self.encoder.numbers(&self.rows))
+    }
+
+    #[inline(never)]
+    pub fn numbers(&mut self, partition: usize, rows: &mut [NumberRow]) -> Result<()> {
+        if !self.to.offer(partition, rows.len()) {
+            return Ok(());
+        }
+        self.rows.resize(rows.len(), NumberRow::default());
+        radix::sort(rows, &mut self.rows, NumberRow::ordinal);
+        let count = |equal: &[NumberRow]| equal.iter().fold(0u64, |sum, row| sum.wrapping_add(row.count));
+        self.rows.clear();
+        self.rows.extend(
+            rows.chunk_by(|a, b| a.key == b.key).map(|equal| NumberRow { count: count(equal), ..equal[0] }),
+        );
+        self.to.append(partition as u32, self.encoder.numbers(&self.rows))
+    }
+
+    #[inline(never)]
+    pub fn texts(&mut self, partition: usize, plain: &[u8], rows: usize, spelling: Spelling) -> Result<()> {
+        if !self.to.offer(partition, rows) {
+            return Ok(());
+        }
+        let block = match (spelling, self.to.pressure.compression()) {
+            (Spelling::Whole, compression) => self.encoder.texts(plain, rows, compression),
+            (Spelling::Brief, Compression::Lz4) => self.encoder.stemmed(plain, rows, Compression::None),
+            (_, compression) => self.encoder.stemmed(plain, rows, compression),
+        };
+        self.to.append(partition as u32, block?)
+    }
+
+    /// A key that is longer than a buffer makes a block by itself.
+    #[cold]
+    pub fn long_text(&mut self, partition: usize, bytes: &[u8], key: Span, count: u64) -> Result<()> {
+        if !self.to.offer(partition, 1) {
+            return Ok(());
+        }
+        let rows = Rows::Texts { bytes, rows: &[TextRow { key, count }] };
+        let to = &self.to;
+        self.encoder.rows(rows, to.pressure.compression(), &mut |block| to.append(partition as u32, block))
+    }
+}
