@@ -80,7 +80,9 @@ impl<'e> ByRecord<'e> {
     fn new(extractor: &'e Extractor) -> Self {
         let lines = || Lines::new(extractor.level, extractor.lines);
         let parser = match extractor.spec.layout {
-            Layout::Json => Parser::Json(lines(), json::Parser::new(&extractor.selection.names)),
+            Layout::Json => {
+                Parser::Json(lines(), json::Parser::new(extractor.level, &extractor.selection.names))
+            }
             Layout::Csv { .. } => Parser::Csv(csv::Parser::new(extractor.level)),
             _ => Parser::Lines(lines()),
         };

@@ -1,13 +1,17 @@
 //! JSON Lines to fields.
 //!
 //! Each line is checked in full, so that a cut one is never counted, but only the members on the
-//! way to a wanted path are looked into.
+//! way to a wanted path are looked into. Most lines are checked against a [`Template`] instead.
+
+mod template;
 
 use std::fmt;
 
+use fearless_simd::{Level, Simd, dispatch};
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use serde::Deserializer;
 
+use self::template::Template;
 use super::rows::Rows;
 use super::scan::low_bits;
 use crate::error::{Result, excerpt};
@@ -15,6 +19,11 @@ use crate::key::Span;
 
 /// The nesting that jiter follows.
 const MAX_DEPTH: usize = 200;
+/// The layouts of line that are remembered.
+const TEMPLATES: usize = 4;
+/// Once they are all in use, one in this many lines that match none replaces the least used. After as
+/// many such lines in a row, only the few lines after each replacement try them.
+const PATIENCE: u64 = 256;
 
 /// Where a path's value lies in its line, and how directly the path led there.
 #[derive(Clone, Copy)]
@@ -31,6 +40,12 @@ pub(super) struct Parser {
     /// By a name's first byte, a bit for each path in which a name may start so.
     by_initial: Box<[u64; 256]>,
     found: Vec<Option<Found>>,
+    level: Level,
+    /// One that matches moves a place forward.
+    templates: Vec<Template>,
+    /// The lines that have matched none: in all, and since the last that did.
+    misses: u64,
+    misses_in_a_row: u64,
 }
 
 /// How far the walk has come along the paths that are still possible. They agree that far.
@@ -49,7 +64,7 @@ pub(super) fn path(name: &str) -> &str {
 }
 
 impl Parser {
-    pub fn new(names: &[String]) -> Self {
+    pub fn new(level: Level, names: &[String]) -> Self {
         let paths: Vec<Vec<u8>> = names.iter().map(|name| path(name).into()).collect();
         let mut by_initial = Box::new([0; 256]);
         for (slot, path) in paths.iter().enumerate() {
@@ -58,23 +73,62 @@ impl Parser {
             }
         }
         let longest_path = paths.iter().map(Vec::len).max().unwrap_or_default();
-        Parser { longest_path, found: vec![None; paths.len()], paths, by_initial }
+        Parser {
+            longest_path,
+            found: vec![None; paths.len()],
+            paths,
+            by_initial,
+            level,
+            templates: Vec::new(),
+            misses: 0,
+            misses_in_a_row: 0,
+        }
     }
 
     /// Adds `records`, which have passed the filters, to `rows`.
     pub fn parse(&mut self, bytes: &[u8], records: &[Span], rows: &mut Rows) -> Result<()> {
         for &record in records {
             let line = record.of(bytes);
-            self.found.fill(None);
-            let mut json = Jiter::new(line).with_allow_inf_nan();
-            let trail = Trail { slots: low_bits(self.paths.len()), matched: 0, steps: 0 };
-            match json.peek().and_then(|peek| self.walk(&mut json, peek, trail)).and_then(|()| json.finish())
-            {
+            let is_known = dispatch!(self.level, simd => self.match_template(simd, &bytes[record.start as usize..], line.len()));
+            match if is_known { Ok(()) } else { self.read(line) } {
                 Ok(()) => rows.add(record, |slot, out| {
                     self.found[slot].map(|found| append_text(&line[found.start..found.end], out)).is_some()
                 })?,
                 Err(error) => refuse(&error, line, record, rows),
             }
+        }
+        Ok(())
+    }
+
+    /// Finds the paths in the first `len` bytes of `padded`, if they match a template.
+    #[inline(always)]
+    fn match_template<S: Simd>(&mut self, simd: S, padded: &[u8], len: usize) -> bool {
+        if self.misses_in_a_row > PATIENCE && self.misses % PATIENCE > 8 {
+            return false;
+        }
+        for index in 0..self.templates.len() {
+            if self.templates[index].matches(simd, padded, len, &mut self.found) {
+                if index > 0 {
+                    self.templates.swap(index, index - 1);
+                }
+                self.misses_in_a_row = 0;
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Checks any `line` and finds the paths in it.
+    fn read(&mut self, line: &[u8]) -> Result<(), JiterError> {
+        self.found.fill(None);
+        let mut json = Jiter::new(line).with_allow_inf_nan();
+        let trail = Trail { slots: low_bits(self.paths.len()), matched: 0, steps: 0 };
+        json.peek().and_then(|peek| self.walk(&mut json, peek, trail)).and_then(|()| json.finish())?;
+        (self.misses, self.misses_in_a_row) = (self.misses + 1, self.misses_in_a_row + 1);
+        let is_due = self.templates.len() < TEMPLATES || self.misses.is_multiple_of(PATIENCE);
+        if is_due && let Some(template) = Template::of(line, &self.found) {
+            self.templates.truncate(TEMPLATES - 1);
+            self.templates.push(template);
         }
         Ok(())
     }
