@@ -1,5 +1,6 @@
 //! Runs a plan: threads, phases and passes. Only this module knows the whole line.
 
+mod census;
 mod countable;
 mod counter;
 pub(crate) mod distributed;

@@ -100,6 +100,12 @@ impl Scanner {
         self.passes.load(Relaxed)
     }
 
+    /// How much of a file's length this pass has read.
+    pub fn share_read(&self) -> f64 {
+        let now = self.engine.progress.snapshot();
+        now.done as f64 / now.total.unwrap_or(u64::MAX) as f64
+    }
+
     /// What the first whole pass found. There must have been one.
     pub fn totals(&self) -> &Totals {
         self.totals.get().expect("a pass has been completed")

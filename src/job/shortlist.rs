@@ -8,13 +8,14 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Engine;
 use super::scan::{Flow, Scanner};
 use crate::budget::{Buffer, MIB};
 use crate::error::Result;
 use crate::key::hash::scale;
-use crate::key::{Batch, Hasher, Picker, Router};
+use crate::key::{Batch, Hasher, Keys, Picker, Router};
 use crate::partition::{Partitions, Scatter};
 use crate::table::{Sieve, Table};
 
@@ -48,6 +49,8 @@ struct Skim {
     buckets: Buffer<u64>,
     has_missed: bool,
     trial: Trial,
+    /// Rows that are not yet in the total of all threads, which only a failed trial needs.
+    unreported: u64,
 }
 
 /// The stretch after a table has filled, by which the method's prospects are judged.
@@ -63,7 +66,7 @@ enum Trial {
 }
 
 impl Scanner {
-    /// What one pass can tell of the commonest `k` keys.
+    /// What can be told of the commonest `k` keys without partitions.
     pub(super) fn shortlist(&self, k: u64) -> Result<Shortlist> {
         let shares = &self.engine.shares;
         let table_memory = (shares.phase_one / 2).min(32 * MIB);
@@ -80,12 +83,36 @@ impl Scanner {
             let buckets = Buffer::zeroed(buckets)?;
             buckets.prefer_huge_pages(0);
             buckets.touch(0..buckets.len());
-            Ok(Skim { table, buckets, has_missed: false, trial: Trial::Waiting })
+            Ok(Skim { table, buckets, has_missed: false, trial: Trial::Waiting, unreported: 0 })
         };
-        match self.pass(&Sieve::default(), start, |skim, batch| self.skim(skim, batch, k, &hasher))? {
-            Some(skims) => conclude(&self.engine, &skims, k, hasher),
-            None => Ok(Shortlist::Within(Sieve::default())),
+        let (rows, key_len) = (AtomicU64::new(0), AtomicU64::new(0));
+        let add = |skim: &mut Skim, batch: Batch| {
+            skim.unreported += batch.len() as u64;
+            if matches!(skim.trial, Trial::Running { .. }) {
+                rows.fetch_add(std::mem::take(&mut skim.unreported), Relaxed);
+            }
+            let flow = self.skim(skim, batch, k, &hasher)?;
+            // Weights would fill the census's small counters.
+            if let (Flow::Abandon, None, Keys::Texts { spans: spans @ [_, ..], .. }) =
+                (flow, batch.weights, batch.keys)
+            {
+                key_len.store(
+                    (spans.iter().map(|span| 1 + span.len()).sum::<usize>() / spans.len()) as u64,
+                    Relaxed,
+                );
+            }
+            Ok(flow)
+        };
+        if let Some(skims) = self.pass(&Sieve::default(), start, add)? {
+            return conclude(&self.engine, &skims, k, hasher);
         }
+        // Reading twice costs less than partitions do only where keys make up most of what is read.
+        let rows = (rows.into_inner() as f64 / self.share_read()) as u64;
+        let is_mostly_keys =
+            self.input.stored_bytes().is_some_and(|all| rows.saturating_mul(key_len.into_inner()) >= all / 2);
+        let proved =
+            if is_mostly_keys && !self.engine.key_type.is_numeric() { self.census(k, rows)? } else { None };
+        Ok(proved.unwrap_or(Shortlist::Within(Sieve::default())))
     }
 
     fn skim(&self, skim: &mut Skim, batch: Batch, k: usize, hasher: &Hasher) -> Result<Flow> {
@@ -99,8 +126,7 @@ impl Scanner {
         if !skim.has_missed || matches!(skim.trial, Trial::Over) {
             return Ok(Flow::Continue);
         }
-        let now = self.engine.progress.snapshot();
-        let read = now.done as f64 / now.total.unwrap_or(u64::MAX) as f64;
+        let read = self.share_read();
         let Trial::Running { from, kth_before, keys } = &mut skim.trial else {
             skim.trial = Trial::Running { from: read, kth_before: kth_count(&skim.table, k)?, keys: 0 };
             return Ok(Flow::Continue);
@@ -124,7 +150,7 @@ impl Scanner {
 }
 
 /// The `k`-th highest count in `table`, or 0.
-fn kth_count(table: &Table, k: usize) -> Result<u64> {
+pub(super) fn kth_count(table: &Table, k: usize) -> Result<u64> {
     let mut highest = Highest::new(k);
     table.rows(&mut |batch| {
         batch.iter().for_each(|(_, count)| highest.add(count));

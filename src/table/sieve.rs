@@ -1,5 +1,6 @@
 //! Filters on batches: which keys a pass is about.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Table;
@@ -16,8 +17,8 @@ pub(crate) struct Sieve {
 enum Rule {
     /// The key is not in this table.
     Except(Arc<Table>),
-    /// The key hashes to one of the buckets marked true.
-    Buckets(Hasher, Arc<[bool]>),
+    /// The key hashes to one of so many buckets whose bit is set.
+    Buckets(Hasher, u32, Arc<dyn Deref<Target = [u64]> + Send + Sync>),
 }
 
 impl Sieve {
@@ -28,7 +29,19 @@ impl Sieve {
 
     /// This sieve, less the keys that hash to a bucket marked false.
     pub fn within(self, hasher: Hasher, buckets: impl IntoIterator<Item = bool>) -> Self {
-        self.and(Rule::Buckets(hasher, buckets.into_iter().collect()))
+        let buckets: Vec<bool> = buckets.into_iter().collect();
+        let word = |bits: &[bool]| bits.iter().rev().fold(0, |word, &bit| 2 * word + u64::from(bit));
+        self.within_bits(hasher, buckets.len(), buckets.chunks(64).map(word).collect::<Vec<_>>())
+    }
+
+    /// The same for `len` buckets that are marked by a bit each.
+    pub fn within_bits(
+        self,
+        hasher: Hasher,
+        len: usize,
+        bits: impl Deref<Target = [u64]> + Send + Sync + 'static,
+    ) -> Self {
+        self.and(Rule::Buckets(hasher, len as u32, Arc::new(bits)))
     }
 
     /// Sieves that share this one's keys among them about evenly. Each call uses a fresh hash, so
@@ -57,8 +70,12 @@ impl Sieve {
         for rule in &self.rules {
             match rule {
                 Rule::Except(table) => table.look_up(batch, |i, found| passes[i] &= found.is_none()),
-                Rule::Buckets(hasher, open) => {
-                    batch.each_hash(hasher, |i, hash| passes[i] &= open[scale(hash, open.len() as u32)]);
+                Rule::Buckets(hasher, len, bits) => {
+                    let bits: &[u64] = bits;
+                    batch.each_hash(hasher, |i, hash| {
+                        let bucket = scale(hash, *len);
+                        passes[i] &= bits[bucket / 64] >> (bucket % 64) & 1 != 0;
+                    });
                 }
             }
         }

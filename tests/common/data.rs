@@ -20,6 +20,8 @@ pub enum Family {
     /// From 1 to 40 bytes, with NULs and long common prefixes.
     Texts,
     Urls,
+    /// A few hundred directories, of up to 100 bytes, and some keys without one.
+    Paths,
     /// `/item/N`, on which fxhash collides in all 64 bits.
     Items,
     /// A few of up to 1 MiB among short ones.
@@ -31,6 +33,8 @@ pub enum Family {
 pub enum Shape {
     Distinct,
     Uniform,
+    /// Uniform, with each key about six times.
+    Repeating,
     Skewed,
     /// Nine in ten records are one key.
     Giant,
@@ -41,9 +45,9 @@ pub enum Shape {
 
 impl Family {
     /// All but `Giants`, which only a few records can afford.
-    pub const ALL: [Family; 8] = {
+    pub const ALL: [Family; 9] = {
         use Family::*;
-        [Ips, MixedIps, StridedIps, DenseInts, SparseInts, Texts, Urls, Items]
+        [Ips, MixedIps, StridedIps, DenseInts, SparseInts, Texts, Urls, Paths, Items]
     };
 
     fn key(self, id: u64) -> Key {
@@ -65,6 +69,12 @@ impl Family {
                 "\0".repeat(id as usize % 4)
             )),
             Family::Urls => Key::Text(format!("https://host{}.example/{bits:x}/{:x}", bits % 9, mix(bits))),
+            Family::Paths if id.is_multiple_of(50) => Key::Text(format!("{id}")),
+            Family::Paths => Key::Text(format!(
+                "/srv/files/{}{}/{id}",
+                "part/".repeat((bits % 30).pow(2) as usize / 50),
+                bits % 23
+            )),
             Family::Items => Key::Text(format!("/item/{id}")),
             Family::Giants if id.is_multiple_of(100) => {
                 let filler =
@@ -77,14 +87,22 @@ impl Family {
 }
 
 impl Shape {
-    pub const ALL: [Shape; 6] =
-        [Shape::Distinct, Shape::Uniform, Shape::Skewed, Shape::Giant, Shape::Sorted, Shape::Drifting];
+    pub const ALL: [Shape; 7] = [
+        Shape::Distinct,
+        Shape::Uniform,
+        Shape::Repeating,
+        Shape::Skewed,
+        Shape::Giant,
+        Shape::Sorted,
+        Shape::Drifting,
+    ];
 
     fn id(self, index: u64, len: u64, random: u64) -> u64 {
         let skewed = (len as f64 * 4.0).powf((random >> 11) as f64 / (1u64 << 53) as f64) as u64;
         match self {
             Shape::Distinct => index,
             Shape::Uniform | Shape::Sorted => random % len,
+            Shape::Repeating => random % (len / 6 + 1),
             Shape::Skewed => skewed,
             Shape::Giant => {
                 if random.is_multiple_of(10) {

@@ -127,7 +127,8 @@ proptest! {
 
 #[test]
 fn every_order_survives_a_spill_and_a_merge_of_merges() {
-    for (family, len) in [(Family::Urls, 400_000), (Family::SparseInts, 1_000_000)] {
+    for (family, len) in [(Family::Urls, 400_000), (Family::Paths, 600_000), (Family::SparseInts, 1_000_000)]
+    {
         let data = Data::new(family, Shape::Uniform, len, false, 1);
         for order in ORDERS {
             assert!(check(&data, &all(order), &cramped(), false).peak_disk_bytes > 0);
@@ -209,6 +210,28 @@ fn common_keys_that_come_late_are_found_by_a_second_pass() {
     let data = Data::new(Family::Urls, Shape::Drifting, 600_000, false, 9);
     let summary = check(&data, &top(10), &cramped(), false);
     assert_eq!((summary.passes, summary.peak_disk_bytes), (2, 0));
+}
+
+#[test]
+fn the_top_of_a_file_with_no_skew_takes_two_passes_and_no_disk() {
+    let budget =
+        Budget { memory: Some(32 * MIB), max_key: Some(4096), threads: Some(2), ..Budget::default() };
+    for family in [Family::Urls, Family::Paths] {
+        let data = Data::new(family, Shape::Repeating, 900_000, false, 11);
+        let summary = check(&data, &top(10), &budget, false);
+        assert_eq!((summary.passes, summary.peak_disk_bytes, summary.distinct), (2, 0, None), "{family:?}");
+    }
+}
+
+#[test]
+fn keys_that_are_all_as_common_are_ranked_after_two_passes_prove_nothing() {
+    let mut data = Data::new(Family::Urls, Shape::Distinct, 100_000, false, 12);
+    data.repeat(4);
+    let mut lines: Vec<_> = data.text.split_inclusive(|&byte| byte == b'\n').collect();
+    lines.sort_unstable();
+    data.text = lines.concat();
+    let summary = check(&data, &top(10), &Budget { memory: Some(64 * MIB), ..Budget::default() }, false);
+    assert_eq!((summary.passes, summary.distinct), (3, Some(100_000)));
 }
 
 #[test]
