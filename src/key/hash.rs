@@ -74,11 +74,12 @@ impl Hasher {
 
     #[inline(always)]
     fn word_each<S: Simd>(&self, simd: S, words: &[u64], shift: u32, hashes: &mut [u32]) {
-        let len = words.len().min(hashes.len());
+        // A copy, which no store can change, stays in registers.
+        let (this, len) = (*self, words.len().min(hashes.len()));
         let ((eights, rest), (hash_eights, last_hashes)) =
             (words[..len].as_chunks::<8>(), hashes[..len].as_chunks_mut());
         for (hashes, words) in hash_eights.iter_mut().zip(eights) {
-            (u32x8::from_fn(simd, |lane| self.word(words[lane])) >> shift).store_array(hashes);
+            (u32x8::from_fn(simd, |lane| this.word(words[lane])) >> shift).store_array(hashes);
         }
         for (hash, &word) in last_hashes.iter_mut().zip(rest) {
             *hash = self.word(word) >> shift;

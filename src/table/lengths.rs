@@ -16,11 +16,19 @@ pub(super) enum Short {
 
 impl Short {
     pub fn among(level: Level, spans: &[Span]) -> Self {
-        let is_long = |span: &Span| u32::from(span.end - span.start > SHORT_TEXT as u32);
-        match dispatch!(level, _ => spans.iter().map(is_long).sum::<u32>()) as usize {
-            0 => Short::All,
-            long if long < spans.len() => Short::Some,
-            _ => Short::None,
+        let is_long = |span: &Span| span.len() > SHORT_TEXT;
+        let Some(first) = spans.first() else { return Short::All };
+        let are_alike = dispatch!(level, _ => match is_long(first) {
+            true => spans.iter().fold(u32::MAX, |least, span| least.min(span.end - span.start)) > SHORT_TEXT as u32,
+            false => {
+                let words = bytemuck::cast_slice::<_, [u8; 8]>(spans).iter().map(|&span| u64::from_le_bytes(span));
+                words.fold(0, |lens, span| lens | (span >> 32).wrapping_sub(span)) as u32 <= SHORT_TEXT as u32
+            }
+        });
+        match are_alike {
+            true if is_long(first) => Short::None,
+            true => Short::All,
+            false => Short::Some,
         }
     }
 }

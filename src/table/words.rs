@@ -21,6 +21,8 @@ pub(super) const SHORT_TEXT: usize = 7;
 /// length plus one.
 pub(super) struct Words {
     pub buckets: Buckets<[u64; 4]>,
+    /// Made when it is first needed.
+    staged: Option<Box<Staged>>,
 }
 
 /// A group of keys, each with the first bucket to try.
@@ -53,13 +55,14 @@ impl Staged {
 /// Fills `ids` with those of short texts.
 #[inline(always)]
 fn pack<S: Simd>(simd: S, bytes: &[u8], spans: &[Span], ids: &mut [u64]) {
+    let highest = bytemuck::cast_slice::<_, u32>(spans).iter().fold(0, |highest, &at| at.max(highest));
+    assert!(highest as usize + size_of::<u64>() <= bytes.len(), "keys are followed by padding");
+    // SAFETY: by the assertion, a word fits after each start.
+    let word = |span: Span| unsafe { bytes.as_ptr().add(span.start as usize).cast::<u64>().read_unaligned() };
     let four = {
         #[inline(always)]
         |spans: &[Span; 4]| {
-            let words = u64x4::load_array(
-                simd,
-                std::array::from_fn(|lane| u64::from_le_bytes(*spans[lane].head(bytes))),
-            );
+            let words = u64x4::from_fn(simd, |lane| word(spans[lane]));
             let spans = u64x4::load_array(simd, bytemuck::cast(*spans));
             let lens = ((spans >> 32) - spans) & SHORT_TEXT as u64;
             (words & !(u64x4::splat(simd, u64::MAX) << (lens << 3)) | (lens + 1) << 56).to_array()
@@ -76,7 +79,7 @@ fn pack<S: Simd>(simd: S, bytes: &[u8], spans: &[Span], ids: &mut [u64]) {
 
 impl Words {
     pub fn new() -> Result<Self> {
-        Ok(Words { buckets: Buckets::new()? })
+        Ok(Words { buckets: Buckets::new()?, staged: None })
     }
 
     /// Counts numbers or short texts, and lists those that there is no room for in `missed`.
@@ -107,7 +110,8 @@ impl Words {
         limits: Limits,
         missed: &mut Vec<u16>,
     ) -> Result<()> {
-        let (mut staged, mut lanes) = (Staged::EMPTY, [0; GROUP]);
+        let (staged, mut lanes) =
+            (&mut **self.staged.get_or_insert_with(|| Staged::EMPTY.into()), [0; GROUP]);
         for first in (0..batch.len()).step_by(GROUP) {
             let len = GROUP.min(batch.len() - first);
             let admit = limits.keys.saturating_sub(self.buckets.len).min(len);
@@ -121,7 +125,7 @@ impl Words {
             if matches!(batch.keys, Keys::Numbers(_)) && staged.ids[..len].iter().fold(false, looks_vacant) {
                 lanes.fill(0);
             } else {
-                add_at_home(simd, buckets, &staged, |i| weight(first + i), &mut lanes[..len]);
+                add_at_home(simd, buckets, staged, |i| weight(first + i), &mut lanes[..len]);
             }
             lanes[len..].fill(1);
             for (start, lanes) in (0..len).step_by(64).zip(lanes.as_chunks::<64>().0) {
@@ -201,10 +205,13 @@ fn add_at_home<S: Simd>(
     weight: impl Fn(usize) -> u64,
     lanes: &mut [u8],
 ) {
+    let highest = staged.homes[..lanes.len()].iter().fold(0, |highest, &home| home.max(highest));
+    assert!((highest as usize) < buckets.len(), "a home is a bucket");
     let mut add = {
         #[inline(always)]
         |i: usize, home: u32| {
-            let [ids, counts] = &mut buckets[home as usize];
+            // SAFETY: `home` is one of those in the assertion. To check each makes this loop half as slow again.
+            let [ids, counts] = unsafe { buckets.get_unchecked_mut(home as usize) };
             let found = u64x4::load_array_ref(simd, ids).simd_eq(staged.ids[i % GROUP]);
             (u64x4::load_array_ref(simd, counts) + (found.to_vector().cast_unsigned() & weight(i)))
                 .store_array(counts);
