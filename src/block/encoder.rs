@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use fearless_simd::{Simd, dispatch};
 
-use super::texts::{self, ROW_OVERHEAD};
+use super::texts::{self, ROW_OVERHEAD, Spelling};
 use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, write_header};
 use crate::error::{Error, Result};
 use crate::key::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, Span, TextRow};
@@ -66,24 +66,15 @@ impl Encoder {
         self.finish(key, 1, Content::Texts)
     }
 
-    /// A block of at most [`TEXT_BLOCK`] bytes that [`texts::write_row`] wrote.
+    /// A block of at most [`TEXT_BLOCK`] bytes that [`texts::write_row`] wrote, or [`texts::write_stemmed_row`].
     pub fn texts<'a>(
         &'a mut self,
         plain: &'a [u8],
-        rows: usize,
+        (rows, spelling): (usize, Spelling),
         compression: Compression,
     ) -> Result<Block<'a>> {
-        self.compressed_block(plain, (plain.len(), rows), (Content::Texts, compression))
-    }
-
-    /// The same for rows that [`texts::write_stemmed_row`] wrote.
-    pub fn stemmed<'a>(
-        &'a mut self,
-        plain: &'a [u8],
-        rows: usize,
-        compression: Compression,
-    ) -> Result<Block<'a>> {
-        self.compressed_block(plain, (plain.len(), rows), (Content::Stemmed, compression))
+        let content = if spelling == Spelling::Stemmed { Content::Stemmed } else { Content::Texts };
+        self.compressed_block(plain, (plain.len(), rows), (content, compression))
     }
 
     /// Gives `sink` one block of `rows` that are mostly in order, and whose keys and
@@ -120,8 +111,10 @@ impl Encoder {
             self.lz4_rests -= 1;
         } else if compression != Compression::None {
             let len = self.compress(plain, compression).map_err(Error::io("compress a block"))?;
-            // LZ4 is at its slowest where it gains least, as on hashes and UUIDs.
-            self.lz4_rests = if plain.len() > TEXT_BLOCK / 8 && len > plain.len() / 8 * 7 { 15 } else { 0 };
+            // LZ4 is at its slowest where it gains least, as on hashes, and on what stems have left.
+            let (percent, rests) = if content == Content::Stemmed { (66, 63) } else { (87, 15) };
+            let gains_little = plain.len() > TEXT_BLOCK / 8 && len > plain.len() * percent / 100;
+            self.lz4_rests = if gains_little { rests } else { 0 };
             if len < plain.len() {
                 write_header(
                     &mut self.compressed[..HEADER + len],
@@ -156,7 +149,7 @@ impl Encoder {
             let (len, written) = write_rows(&mut plain, bytes, rows);
             sink(match written {
                 0 | 1 if len < TEXT_BLOCK / 256 => self.text(first.key.of(bytes), first.count),
-                _ => self.texts(&plain[..len], written, compression)?,
+                _ => self.texts(&plain[..len], (written, Spelling::Whole), compression)?,
             })?;
             rows = &rows[written.max(1)..];
         }

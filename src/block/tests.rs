@@ -4,9 +4,13 @@ use crate::key::{NumberRow, OwnedKey, Rows, Span, TextRow};
 
 const COUNTS: [u64; 5] = [1, 1, 0, 300, u64::MAX];
 
-fn read(mut bytes: &[u8]) -> Result<Vec<(OwnedKey, u64)>> {
+fn read(bytes: &[u8]) -> Result<Vec<(OwnedKey, u64)>> {
+    read_from(bytes, &Origin::new("test", 1 << 20))
+}
+
+fn read_from(mut bytes: &[u8], origin: &Origin) -> Result<Vec<(OwnedKey, u64)>> {
     let mut rows = Vec::new();
-    Decoder::default().batches(&mut bytes, &Origin::new("test", 1 << 20), &mut |batch| {
+    Decoder::default().batches(&mut bytes, origin, &mut |batch| {
         rows.extend(batch.iter().map(|(key, count)| (key.to_owned(), count)));
         Ok(())
     })?;
@@ -45,6 +49,54 @@ fn singles_come_back_with_their_repeats() {
         let singles: Vec<u32> = (0..len).map(|i| u32::MAX - (len - 1 - i) / 2 * 1000).collect();
         let expected: Vec<_> = singles.iter().map(|&single| (OwnedKey::Number(single.into()), 1)).collect();
         assert_eq!(read(&Encoder::default().singles(&singles).parts.concat()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn grouped_singles_of_every_width_come_back() {
+    for len in [1, 128, 300, 4096] {
+        for width in [1, 9, 22, 32] {
+            let singles: Vec<u32> = (0..len).map(|i| !((noise(i) >> (64 - width)) as u32)).collect();
+            let mut grouped = singles.clone();
+            let low_bits = crate::radix::group(&singles, &mut grouped);
+            let mut found = read(&Encoder::default().grouped(&grouped, low_bits).parts.concat()).unwrap();
+            let mut expected: Vec<_> = singles.iter().map(|&one| (OwnedKey::Number(one.into()), 1)).collect();
+            found.sort();
+            expected.sort();
+            assert_eq!(found, expected, "{len} singles of {width} bits");
+        }
+    }
+}
+
+#[test]
+fn stemmed_texts_come_back_only_where_their_stems_are_known() {
+    let key = |i: usize| format!("{}{}{}", "dir/".repeat(i % 19), i % 7, "/x".repeat(i % 3));
+    let (mut bytes, mut spans) = (Vec::new(), Vec::new());
+    for i in 0..1300 {
+        let start = bytes.len() as u32;
+        bytes.extend(key(i).bytes());
+        spans.push(Span { start, end: bytes.len() as u32 });
+    }
+    bytes.extend([b'/'; KEY_PADDING]);
+    let expected: Vec<_> = (0..spans.len()).map(|i| (OwnedKey::Text(key(i).into()), COUNTS[i % 5])).collect();
+    // In the smallest table, stems of every length contend for one slot.
+    for memory in [100, 1 << 20] {
+        let (stems, mut finder) = (Arc::new(Stems::new(memory)), StemFinder::default());
+        let twice = [spans[1]; 2];
+        stems.find(&bytes, &twice, &mut finder);
+        let (mut plain, mut len) = (vec![0; TEXT_BLOCK + KEY_PADDING], 0);
+        for (i, (&stem, &key)) in stems.find(&bytes, &spans, &mut finder).iter().zip(&spans).enumerate() {
+            len += texts::write_stemmed_row(&mut plain[len..], &bytes, (stem, key), COUNTS[i % 5]);
+        }
+        assert_eq!(len < bytes.len() / 2, memory > 100, "{len} of {}", bytes.len());
+        for compression in [Compression::None, Compression::Lz4, Compression::Zstd] {
+            let mut encoder = Encoder::default();
+            let block = encoder.texts(&plain[..len], (spans.len(), texts::Spelling::Stemmed), compression);
+            let block = block.unwrap().parts.concat();
+            let origin = Origin { stems: Some(Arc::clone(&stems)), ..Origin::new("test", 100) };
+            assert_eq!(read_from(&block, &origin).unwrap(), expected);
+            assert!(matches!(read(&block), Err(Error::Damaged { .. })));
+        }
     }
 }
 

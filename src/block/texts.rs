@@ -19,6 +19,13 @@ pub(crate) const ROW_OVERHEAD: usize = 5 + varint::LONGEST;
 /// What a stemmed row takes on top of that.
 pub(crate) const STEM_NUMBER: usize = 2;
 
+/// Whether rows are plain or stemmed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    Whole,
+    Stemmed,
+}
+
 /// Writes what comes before a key of `len` bytes, and returns the bytes that it took.
 #[inline(always)]
 pub(super) fn write_prefix(out: &mut [u8], len: usize, count: u64) -> usize {

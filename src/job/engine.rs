@@ -8,7 +8,7 @@ use crate::budget::Ceilings;
 use crate::count::{Counter, Means};
 use crate::error::Result;
 use crate::key::{KeyType, Router};
-use crate::partition::{Partitions, Pressure};
+use crate::partition::{Lanes, Partitions, Pressure};
 use crate::progress::Progress;
 use crate::spill::Space;
 
@@ -66,13 +66,18 @@ impl Engine {
         Partitions::new(&self.space, router, wanted, Arc::clone(&self.pressure))
     }
 
+    /// This engine for the phases after the first, given that no key is longer than `longest_key`.
+    pub fn for_keys_up_to(&self, longest_key: usize) -> Self {
+        Engine { shares: self.shares.for_keys_up_to(longest_key), ..self.clone() }
+    }
+
     /// A counter whose table takes `memory` on top of a `longest_key`.
     pub fn counter(&self, memory: usize, longest_key: usize) -> Result<Counter> {
         Counter::new(Means {
             key_type: self.key_type.clone(),
             longest_key,
             memory,
-            lanes: self.shares.splitting,
+            lanes: Lanes::new(self.shares.splitting, &self.key_type),
             space: Arc::clone(&self.space),
             pressure: Arc::clone(&self.pressure),
             progress: self.progress.clone(),

@@ -77,7 +77,7 @@ impl Case {
             merging: Some(0),
             counting: 0,
             sorting: 16 * KIB,
-            splitting: Lanes::new(16 * KIB, &key_type),
+            splitting: 16 * KIB,
             writing: MergeRoom { threads, memory: 200 * KIB },
             ..scanner.engine.shares
         };

@@ -26,6 +26,11 @@ pub(crate) trait Supply: Sync {
 
     fn next(&self) -> Result<Option<(Residue, Rc<dyn Blocks>)>>;
 
+    /// No key of theirs is longer.
+    fn longest_key(&self) -> usize {
+        usize::MAX
+    }
+
     /// Gives up one that has not been taken, to free its temporary space, if it can.
     fn shed(&self) -> bool {
         false
@@ -52,6 +57,10 @@ impl Supply for Filled<'_> {
         Ok(self.partitions.next().map(|(index, partition)| (residue(index), Rc::new(partition) as _)))
     }
 
+    fn longest_key(&self) -> usize {
+        self.partitions.longest_key()
+    }
+
     fn shed(&self) -> bool {
         self.may_shed && self.partitions.shed()
     }
@@ -59,7 +68,9 @@ impl Supply for Filled<'_> {
 
 /// A report in the making.
 pub(crate) struct Results<'a> {
-    engine: &'a Engine,
+    /// The job's engine, and the same for keys no longer than the longest so far.
+    planned: &'a Engine,
+    engine: Engine,
     report: &'a Report,
     runs: Runs,
     output: Output<'a>,
@@ -80,7 +91,8 @@ impl<'a> Results<'a> {
         let pressure = Arc::clone(&engine.pressure);
         let runs = Runs::new(report.order, &engine.space, move || pressure.compression());
         Results {
-            engine,
+            planned: engine,
+            engine: engine.for_keys_up_to(0),
             report,
             runs,
             output: Output::new(render, report.top, out),
@@ -94,6 +106,7 @@ impl<'a> Results<'a> {
     /// add up to `counted`. Returns whether more could change the report.
     pub fn count(&mut self, supply: &dyn Supply, all_rows: u64, counted: u64) -> Result<bool> {
         self.all_rows = all_rows;
+        self.engine = self.planned.for_keys_up_to(supply.longest_key().max(self.engine.shares.longest_key));
         self.output.set_counted(counted);
         let progress = &self.engine.progress;
         progress.begin(Phase::Count, progress.snapshot().pass, Some(supply.bytes()));
@@ -106,7 +119,7 @@ impl<'a> Results<'a> {
 
     /// Keeps the runs of many passes from piling up, or fails now if they are bound to outgrow the space.
     fn prepare_for_more(&self) -> Result<()> {
-        let Engine { shares, space, progress, .. } = self.engine;
+        let Engine { shares, space, progress, .. } = &self.engine;
         match self.report.top {
             Some(_) => self.runs.condense(1, self.limit(), shares.writing, progress),
             None if self.report.min_count <= 1 && self.space_needed() > space.capacity() / 4 * 5 => {
@@ -118,7 +131,7 @@ impl<'a> Results<'a> {
 
     /// Counts all of `supply`, stopping now and then to merge runs, so that their list stays short.
     fn count_all(&self, supply: &dyn Supply) -> Result<()> {
-        let Engine { shares, progress, .. } = self.engine;
+        let Engine { shares, progress, .. } = &self.engine;
         loop {
             let most_runs = (16 * self.runs.fan_in(shares.writing)).max(4 * shares.threads);
             self.count_some(supply, most_runs)?;
@@ -136,7 +149,7 @@ impl<'a> Results<'a> {
 
     /// Counts partitions until there are none, or `most_runs` runs.
     fn count_some(&self, supply: &dyn Supply, most_runs: usize) -> Result<()> {
-        let Engine { shares, progress, .. } = self.engine;
+        let Engine { shares, progress, .. } = &self.engine;
         let (stop, make_room) = (|| self.output.close(), || supply.shed());
         let work = |_| {
             // What few rows do not need is better spent on the table.
@@ -172,7 +185,7 @@ impl<'a> Results<'a> {
 
     /// Writes what is still to be written. The summary has no figures on the input.
     pub fn finish(self) -> Result<Summary> {
-        let Engine { shares, progress, .. } = self.engine;
+        let Engine { shares, progress, .. } = &self.engine;
         let distinct = (!self.output.is_full()).then_some(self.distinct.load(Relaxed));
         if self.report.order != Order::Unsorted {
             let limit = self.limit();

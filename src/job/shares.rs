@@ -22,6 +22,8 @@ pub(super) const THREAD: usize = 256 * KIB;
 const LEAST_WORK: usize = 384 * KIB;
 /// The part of [`CODEC_MEMORY`] that a thread can do without while it reads no block.
 const DECODER: usize = CODEC_MEMORY / 2;
+/// The long keys that a thread holds in phase two: one each in a block, the table and the rows.
+const PHASE_TWO_KEYS: usize = 3;
 /// The long keys that a thread has freed and the allocator has kept.
 const FREED_KEYS: usize = 2;
 /// What each thread must have to work in before another is started. Smaller buffers make smaller
@@ -66,7 +68,7 @@ pub(crate) struct Shares {
     /// Phase two: the table and the rows, each on top of a longest key, and the buffers for splitting.
     pub counting: usize,
     pub sorting: usize,
-    pub splitting: Lanes,
+    pub splitting: usize,
 
     pub writing: MergeRoom,
 }
@@ -82,7 +84,7 @@ impl Shares {
         let given = ceilings.partitions.unwrap_or(0) as usize;
         let usable = ceilings.memory.checked_sub(PROCESS + needs.shared + given * PARTITION)?;
         let fixed_one = THREAD + CODEC_MEMORY - DECODER + needs.per_thread;
-        let fixed_two = THREAD + CODEC_MEMORY + 3 * longest_key;
+        let fixed_two = THREAD + CODEC_MEMORY + PHASE_TWO_KEYS * longest_key;
         let fixed_three = THREAD + CODEC_MEMORY + MergeRoom::LONG_KEYS * longest_key;
         let least_lanes = given * Lanes::LEAST_PER_PARTITION;
         let least_thread = (fixed_one + 2 * least_lanes).max(fixed_two).max(fixed_three) + LEAST_WORK;
@@ -135,8 +137,26 @@ impl Shares {
             phase_one,
             counting: two / 5 * 2,
             sorting: (two / 5 * 3 - splitting).min(MOST_SORTING),
-            splitting: Lanes::new(splitting, key_type),
+            splitting,
             writing: MergeRoom { threads, memory: thread - fixed_three },
         })
+    }
+
+    /// These shares for the phases after the first, given that no key is longer than `longest_key`.
+    ///
+    /// Keys are seldom as long as they may be, and under a small ceiling most of the memory is set aside for that.
+    pub fn for_keys_up_to(self, longest_key: usize) -> Self {
+        let unused = self.longest_key.saturating_sub(longest_key);
+        Shares {
+            longest_key: self.longest_key - unused,
+            counting: self.counting + unused,
+            sorting: (self.sorting + unused).min(MOST_SORTING),
+            splitting: self.splitting + (PHASE_TWO_KEYS - 2) * unused,
+            writing: MergeRoom {
+                memory: self.writing.memory + MergeRoom::LONG_KEYS * unused,
+                ..self.writing
+            },
+            ..self
+        }
     }
 }

@@ -10,16 +10,16 @@ mod sealer;
 mod stemmer;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 pub(crate) use hot::HotTable;
 pub(crate) use pressure::Pressure;
 pub(crate) use scatter::{Lanes, Scatter};
 
-use crate::block::{Block, Stems};
+use crate::block::{Block, Stems, TEXT_BLOCK};
 use crate::error::Result;
-use crate::key::Router;
+use crate::key::{KEY_PADDING, Router};
 use crate::spill::{Space, Stream};
 use crate::sync::lock;
 
@@ -32,6 +32,7 @@ pub(crate) struct Partitions {
     pub pressure: Arc<Pressure>,
     /// What texts may leave out, if the blocks are only read from this space.
     stems: Option<Arc<Stems>>,
+    longest_key: AtomicUsize,
     slots: Vec<Mutex<Slot>>,
     /// The partitions that are kept, and not yet taken by [`Partitions::next`].
     waiting: Mutex<Range<u32>>,
@@ -62,6 +63,7 @@ impl Partitions {
             router,
             pressure,
             stems: space.origin().stems.clone().filter(|_| router.is_private()),
+            longest_key: (TEXT_BLOCK + KEY_PADDING).into(),
             slots,
             end: wanted.end.into(),
             waiting: wanted.clone().into(),
@@ -72,6 +74,11 @@ impl Partitions {
     /// The wanted partitions that have not been shed.
     pub fn kept(&self) -> Range<u32> {
         self.wanted.start..self.end.load(Relaxed)
+    }
+
+    /// No key here is longer. One that is longer than a block of many has a plain block of its own.
+    pub fn longest_key(&self) -> usize {
+        self.longest_key.load(Relaxed)
     }
 
     pub fn has_shed(&self) -> bool {
@@ -104,6 +111,9 @@ impl Partitions {
     }
 
     pub fn append(&self, index: u32, block: Block) -> Result<()> {
+        if block.len() > self.longest_key() {
+            self.longest_key.fetch_max(block.len(), Relaxed);
+        }
         loop {
             let mut slot = lock(&self.slots[index as usize]);
             if !self.kept().contains(&index) {

@@ -6,10 +6,10 @@ use bytemuck::Pod;
 use fearless_simd::dispatch;
 
 use super::Partitions;
-use super::sealer::{Sealer, Spelling};
+use super::sealer::Sealer;
 use super::stemmer::Stemmer;
 use crate::block::TEXT_BLOCK;
-use crate::block::texts::{self, ROW_OVERHEAD, STEM_NUMBER};
+use crate::block::texts::{self, ROW_OVERHEAD, STEM_NUMBER, Spelling};
 use crate::budget::Buffer;
 use crate::error::Result;
 use crate::key::{Batch, KEY_PADDING, KeyType, Keys, MAX_BATCH, NumberRow, Span, ValueType};
@@ -48,7 +48,8 @@ impl Lanes {
         let most = if self.singles > 0 {
             self.singles / (768 * size_of::<u32>())
         } else {
-            self.texts / (TEXT_BLOCK / 2)
+            // Short buffers compress worse, but still cost less than splitting partitions once more.
+            (self.texts / (TEXT_BLOCK / 2)).max((self.texts / (TEXT_BLOCK / 4)).min(127))
         };
         let is_prime = |&n: &u32| (2..=n.isqrt()).all(|factor| !n.is_multiple_of(factor));
         (1..=wanted.min(most.max(3) as u64) as u32).rfind(is_prime).unwrap_or(1)
@@ -222,7 +223,7 @@ impl Scatter {
                 texts::write_row(out, bytes, key, count)
             }))?;
         }
-        if (stemmer.spelling() == Spelling::Whole) != (spelling == Spelling::Whole) {
+        if stemmer.spelling() != spelling {
             lane.drain(|partition, plain, rows| sealer.texts(partition, plain, rows, spelling))?;
         }
         Ok(())

@@ -6,22 +6,14 @@
 use std::sync::Arc;
 
 use super::Partitions;
-use crate::block::{Compression, Encoder};
+use crate::block::Encoder;
+use crate::block::texts::Spelling;
 use crate::error::Result;
 use crate::key::{NumberRow, Rows, Span, TextRow};
 use crate::radix;
 
 /// After a block that a full sort did little for, this many are only grouped.
 const GROUPED_BLOCKS: u8 = 31;
-
-/// How the rows in a buffer of texts are written.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Spelling {
-    Whole,
-    Stemmed,
-    /// Stemmed, and so much shorter for it that LZ4 is not worth its time.
-    Brief,
-}
 
 pub(super) struct Sealer {
     pub to: Arc<Partitions>,
@@ -85,12 +77,10 @@ impl Sealer {
         if !self.to.offer(partition, rows) {
             return Ok(());
         }
-        let block = match (spelling, self.to.pressure.compression()) {
-            (Spelling::Whole, compression) => self.encoder.texts(plain, rows, compression),
-            (Spelling::Brief, Compression::Lz4) => self.encoder.stemmed(plain, rows, Compression::None),
-            (_, compression) => self.encoder.stemmed(plain, rows, compression),
-        };
-        self.to.append(partition as u32, block?)
+        self.to.append(
+            partition as u32,
+            self.encoder.texts(plain, (rows, spelling), self.to.pressure.compression())?,
+        )
     }
 
     /// A key that is longer than a buffer makes a block by itself.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::Partitions;
-use super::sealer::Spelling;
-use crate::block::texts::STEM_NUMBER;
+use crate::block::texts::{STEM_NUMBER, Spelling};
 use crate::block::{Stem, StemFinder, Stems};
 use crate::key::Span;
 
@@ -62,13 +61,60 @@ impl Stemmer {
         self.stemmed +=
             whole + STEM_NUMBER * spans.len() - stems.iter().map(|stem| usize::from(stem.len)).sum::<usize>();
         if self.left == 0 {
-            (self.spelling, self.left) = match 100 * self.stemmed / self.whole.max(1) {
-                ..=55 => (Spelling::Brief, WINDOW),
-                56..=80 => (Spelling::Stemmed, WINDOW),
-                _ => (Spelling::Whole, REST),
-            };
+            let pays = self.stemmed <= self.whole / 5 * 4;
+            (self.spelling, self.left) =
+                if pays { (Spelling::Stemmed, WINDOW) } else { (Spelling::Whole, REST) };
             (self.trying, self.whole, self.stemmed) = (false, 0, 0);
         }
         (spelling != Spelling::Whole).then_some(stems)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Lanes, Pressure, Scatter};
+    use super::*;
+    use crate::block::Decoder;
+    use crate::budget::{Ceilings, MIB};
+    use crate::key::{KeyType, RawKey, Router, ValueType};
+    use crate::plan::Budget;
+    use crate::progress::Progress;
+    use crate::spill::Space;
+
+    /// The bytes that `keys` take in one partition with no compression, from which they must come back.
+    fn stored_len(router: Router, keys: &[String]) -> u64 {
+        let (progress, disk) = (Progress::default(), Ceilings::new(&Budget::default()).unwrap().disk);
+        let space = Space::new(64 * MIB, &disk, 1, 1, 1000, &progress);
+        let partitions = Partitions::new(&space, router, 0..1, Pressure::new(&space, &progress, Some(0)));
+        let mut scatter = Scatter::new(&partitions, Lanes::new(MIB, &KeyType::single(ValueType::Text)));
+        keys.iter()
+            .for_each(|key| RawKey::Text(key.as_bytes()).as_batch(1, |batch| scatter.add(batch)).unwrap());
+        scatter.finish().unwrap();
+        let (mut blocks, mut expected) = (partitions.next().unwrap().1.blocks, keys.iter());
+        let len = blocks.len();
+        let check = &mut |batch: crate::key::Batch| {
+            batch
+                .iter()
+                .for_each(|row| assert_eq!(row, (RawKey::Text(expected.next().unwrap().as_bytes()), 1)));
+            Ok(())
+        };
+        Decoder::default().batches(&mut blocks, space.origin(), check).unwrap();
+        assert_eq!(expected.next(), None);
+        len
+    }
+
+    #[test]
+    fn stems_are_left_out_only_of_private_blocks_and_only_while_that_pays() {
+        let paths = (0..100_000).map(|id| format!("https://example.com/a/long/way/down/{}/{id}", id % 90));
+        let mut keys: Vec<_> = paths.collect();
+        let lens = |keys: &[String]| {
+            [Router::private(1), Router::published(1)].map(|router| stored_len(router, keys))
+        };
+        let [private, published] = lens(&keys);
+        assert!(private < published / 2, "{private} of {published}");
+        keys.extend((0..100_000).map(|id| id.to_string()));
+        let [more_private, more_published] = lens(&keys);
+        let wasted = (more_private - private) - (more_published - published);
+        assert!(wasted < 4 * (STEM_NUMBER * WINDOW) as u64, "{wasted}");
     }
 }

@@ -19,6 +19,7 @@ pub(crate) use stream::Stream;
 use crate::block::{Origin, Stems};
 use crate::budget::{Disk, KIB, MIB, Size, machine};
 use crate::error::{Error, Result};
+use crate::key::KEY_PADDING;
 use crate::progress::Progress;
 
 /// More files would spend descriptors for no more speed.
@@ -47,7 +48,10 @@ impl Space {
         longest_key: usize,
         progress: &Progress,
     ) -> Arc<Self> {
-        let stems = Stems::new(memory.saturating_sub(longest_key + 128 * KIB) / 16);
+        // Where there is a disk to spill to, stems save many times what they take from the memory.
+        let for_stems = (memory / 16).max((disk.ceiling / 64).min(192 * KIB as u64) as usize);
+        let spare = memory.saturating_sub(longest_key + 128 * KIB);
+        let stems = Stems::new(if longest_key < KEY_PADDING { 0 } else { for_stems.min(spare) });
         let memory = memory - stems.memory();
         let files = writers.min(MOST_FILES).min(1 + (disk.ceiling / (16 * MIB as u64)) as usize);
         let temp_files = TempFiles::new(disk.dir.clone(), files, disk.reserve);

@@ -5,7 +5,7 @@
 
 use super::Writer;
 use super::writer::Tail;
-use crate::block::texts::{self, ROW_OVERHEAD};
+use crate::block::texts::{self, ROW_OVERHEAD, Spelling};
 use crate::block::{Compression, Encoder, TEXT_BLOCK};
 use crate::budget::Buffer;
 use crate::error::Result;
@@ -138,7 +138,11 @@ impl Packer {
     fn write_texts(&mut self, tail: &mut Tail) -> Result<()> {
         match (std::mem::take(&mut self.text_len), std::mem::take(&mut self.text_rows)) {
             (_, 0) => Ok(()),
-            (len, rows) => tail.write(self.encoder.texts(&self.texts[..len], rows, Compression::Zstd)?),
+            (len, rows) => tail.write(self.encoder.texts(
+                &self.texts[..len],
+                (rows, Spelling::Whole),
+                Compression::Zstd,
+            )?),
         }
     }
 }
