@@ -137,6 +137,7 @@ RECIPES: dict[str, Recipe] = {
     "ipv6.txt": drawn(samples.ipv6, 6 * MILLION),
     "ids.txt": drawn(samples.sparse_ids, 10 * MILLION),
     "uuids.txt": drawn(samples.uuids, 6 * MILLION),
+    "uuids-large.txt": drawn(samples.uuids, 40 * MILLION),
     "long-keys.txt": drawn(samples.long_keys, MILLION // 2),
     "drift.txt": drawn(samples.drifting, 20 * MILLION),
 }

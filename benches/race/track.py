@@ -13,8 +13,8 @@ from .inputs import Inputs
 from .measure import evict, measure, warm
 from .model import Entrant, Job, Match, Race, Run, Status, fastest_peer
 
-# Noise matters less in a long run, so an entrant that has used this much time is not run again.
-REPEAT_SECONDS = 3.0
+# An entrant that has used this much time is not run again.
+REPEAT_SECONDS = 40.0
 
 
 @dataclass(frozen=True)

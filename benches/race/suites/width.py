@@ -98,6 +98,15 @@ def untuned() -> Iterator[Job]:
     yield on_two_threads("Chinese words", Keys("chinese.txt", "--words"), TOP)
 
 
+def large() -> Iterator[Job]:
+    """Inputs of over 1 GB on the paths that the headline does not take."""
+    yield count_job("UUIDs, 1.5 GB", replace(URLS, input="uuids-large.txt"), TOP, faster(2))
+    yield count_job("whole log lines, 1.8 GB", replace(URLS, input="log.txt"), TOP, faster(2))
+    yield count_job("ips, pipe, 1.4 GB", replace(IPS, input="ips.txt"), Ask(piped=True), faster(2))
+    piped = Ask(piped=True, peer_memory=256)
+    yield count_job("urls, pipe, 2.2 GB", replace(URLS, input="urls.txt"), piped, faster(2))
+
+
 def on_two_threads(name: str, keys: Keys, ask: Ask) -> Job:
     one = hashtally(keys, replace(ask, options="-j 1"), "one thread", baseline=True)
     two = replace(ask, options="-j 2")
@@ -140,5 +149,5 @@ def least_memory() -> Iterator[Job]:
 
 
 def jobs(_scale: float) -> Iterator[Job]:
-    for group in (reports, routes, sizes, untuned, machines, least_memory):
+    for group in (reports, routes, sizes, untuned, large, machines, least_memory):
         yield from group()
