@@ -15,13 +15,13 @@ pub(super) const BLOCK: usize = 64;
 pub(super) const FLATTEN_ROOM: usize = BLOCK;
 
 /// For each byte, the positions of its set bits.
-static BIT_POSITIONS: [[u32; 8]; 256] = {
+static BIT_POSITIONS: [[u8; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut byte = 0;
     while byte < 256 {
         let (mut rest, mut found) = (byte as u8, 0);
         while rest != 0 {
-            table[byte][found] = rest.trailing_zeros();
+            table[byte][found] = rest.trailing_zeros() as u8;
             rest &= rest - 1;
             found += 1;
         }
@@ -113,14 +113,14 @@ pub(super) fn find<S: Simd>(
 pub(super) fn flatten<S: Simd>(simd: S, mask: u64, base: usize, out: &mut [u32]) -> usize {
     let out = &mut out[..FLATTEN_ROOM];
     let mut base = u32x8::splat(simd, base as u32);
-    let mut count = 0;
-    for byte in mask.to_le_bytes() {
-        let offsets = u32x8::load_array_ref(simd, &BIT_POSITIONS[byte as usize]) + base;
-        offsets.store_slice(&mut out[count..count + 8]);
-        count += byte.count_ones() as usize;
+    for (index, byte) in mask.to_le_bytes().into_iter().enumerate() {
+        let (positions, before) =
+            (&BIT_POSITIONS[byte as usize], (mask & low_bits(8 * index)).count_ones() as usize);
+        (u32x8::from_fn(simd, |lane| positions[lane].into()) + base)
+            .store_slice(&mut out[before..before + 8]);
         base += 8;
     }
-    count
+    mask.count_ones() as usize
 }
 
 /// As [`flatten`], but quicker for a mask of at most `FEW` bits.

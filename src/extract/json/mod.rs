@@ -126,7 +126,10 @@ impl Parser {
         json.peek().and_then(|peek| self.walk(&mut json, peek, trail)).and_then(|()| json.finish())?;
         (self.misses, self.misses_in_a_row) = (self.misses + 1, self.misses_in_a_row + 1);
         let is_due = self.templates.len() < TEMPLATES || self.misses.is_multiple_of(PATIENCE);
-        if is_due && let Some(template) = Template::of(line, &self.found) {
+        if is_due
+            && let Some(mut template) = Template::of(line, &self.found)
+            && template.matches_itself(self.level)
+        {
             self.templates.truncate(TEMPLATES - 1);
             self.templates.push(template);
         }

@@ -4,14 +4,15 @@
 //! parser has accepted, with a hole for each string, number and boolean. A line that fills the holes with
 //! plain values, and is the same elsewhere, is valid too, and has its paths in the same places.
 
-use fearless_simd::Simd;
 use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
 
 use super::Found;
 use crate::extract::scan::{BLOCK, between, equal, find, load};
 
-/// A longer line makes no template, which bounds their memory.
+/// A longer line, or one with more values, makes no template. This bounds their memory.
 const LONGEST_LINE: usize = 4096;
+const MOST_PARTS: usize = 256;
 /// A longer number is left to the parser, which has a limit of its own.
 const LONGEST_NUMBER: usize = 32;
 
@@ -78,6 +79,9 @@ impl Template {
             };
             parts.push(Part { start, len: from - start, hole });
             start = to;
+            if parts.len() == MOST_PARTS {
+                return None;
+            }
         }
         parts.push(Part { start, len: line.len() - start, hole: Hole::End });
         let place = |at: usize| {
@@ -87,6 +91,13 @@ impl Template {
         let found =
             found.iter().map(|found| found.map(|found| [place(found.start), place(found.end)])).collect();
         Some(Template { line: [line, &[0; BLOCK]].concat(), starts: vec![0; parts.len()], parts, found })
+    }
+
+    /// Whether the values of its own line are plain. If not, that line missed for their sake and not
+    /// for its layout.
+    pub fn matches_itself(&mut self, level: Level) -> bool {
+        let line = self.line.clone();
+        dispatch!(level, simd => self.matches(simd, &line, line.len() - BLOCK, &mut []))
     }
 
     /// Whether the first `len` bytes of `padded` match. If so, `found` is as the parser would leave it.
@@ -172,8 +183,6 @@ fn scalar_end<S: Simd>(simd: S, padded: &[u8], at: usize) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use fearless_simd::dispatch;
-
     use super::super::Parser;
     use super::*;
     use crate::key::hash::noise;
