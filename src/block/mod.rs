@@ -118,7 +118,7 @@ impl Frame {
         LittleEndian::read_u32(&self.header[4..]) as usize
     }
 
-    /// No less than the length of all its texts.
+    /// No less than the length of all its texts, unless they are stemmed.
     pub fn plain_len(&self) -> usize {
         LittleEndian::read_u32(&self.header[8..]) as usize
     }

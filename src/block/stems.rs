@@ -20,6 +20,9 @@ const SHORTEST: usize = 4;
 const MOST_SLOTS: usize = 1 << 13;
 /// A key whose longest stem is unknown tries shorter ones, up to this many in all.
 const TRIES: usize = 3;
+/// New stems are learnt from one in eight stretches of this many keys. Learning writes to what all
+/// threads read, and some stems never repeat.
+const LESSON: usize = 1 << 16;
 
 #[derive(Default)]
 struct Slot {
@@ -51,6 +54,8 @@ pub(crate) struct StemFinder {
     open: Vec<u16>,
     tried: Vec<Span>,
     hashes: Vec<u32>,
+    /// The keys so far.
+    keys: usize,
 }
 
 impl Stems {
@@ -79,7 +84,9 @@ impl Stems {
 
     /// The longest known stem of each text.
     pub fn find<'f>(&self, bytes: &[u8], spans: &[Span], finder: &'f mut StemFinder) -> &'f [Stem] {
-        let StemFinder { stems, open, tried, hashes } = finder;
+        let StemFinder { stems, open, tried, hashes, keys } = finder;
+        let learns = (*keys / LESSON).is_multiple_of(8);
+        *keys += spans.len();
         let (slots, level) = (
             self.slots.get_or_init(|| (0..self.len).map(|_| Slot::default()).collect()),
             self.hasher.level(),
@@ -93,7 +100,8 @@ impl Stems {
             let len = dispatch!(level, simd => shorten(simd, bytes, open, tried));
             hashes.resize(len, 0);
             self.hasher.fill(Keys::Texts { bytes, spans: tried }, 0, hashes);
-            let len = dispatch!(level, simd => settle(simd, slots, bytes, (open, tried, hashes), stems));
+            let len =
+                dispatch!(level, simd => settle(simd, slots, bytes, (open, tried, hashes), stems, learns));
             open.truncate(len);
             tried.truncate(len);
         }
@@ -124,6 +132,7 @@ fn settle<S: Simd>(
     bytes: &[u8],
     (open, tried, hashes): (&mut [u16], &mut [Span], &[u32]),
     stems: &mut [Stem],
+    learns: bool,
 ) -> usize {
     let (open, tried, mut kept) = (&mut open[..hashes.len()], &mut tried[..hashes.len()], 0);
     for (index, &hash) in hashes.iter().enumerate() {
@@ -136,7 +145,7 @@ fn settle<S: Simd>(
                 stems[usize::from(open[index])] = Stem { number: slot as u16 + 1, len: span.len() as u16 };
                 continue;
             }
-        } else {
+        } else if learns {
             slots[slot].meet(hash, head, span.len());
         }
         (open[kept], tried[kept]) = (open[index], span);

@@ -1,4 +1,4 @@
-//! Full buffers to blocks, each as small as the time that it is worth allows.
+//! Full buffers to blocks.
 //!
 //! Numbers are sorted, which merges equal ones and leaves small differences to pack: about 1.7 bytes
 //! for a random address. Where they are spread evenly, sorting by the top bits alone does as well.
@@ -46,7 +46,7 @@ impl Sealer {
             // Grouped, a number takes its low bits and up to two for the others.
             let width = u32::BITS - (singles[0] ^ singles[len - 1]).leading_zeros();
             let grouped_bits = len * (radix::ungrouped_bits(len, width) as usize + 2);
-            if self.to.router.is_private() && grouped_bits <= 9 * block.len() {
+            if self.to.router.is_private() && grouped_bits / 8 <= block.len() + block.len() / 8 {
                 self.to_group = GROUPED_BLOCKS;
             }
             return self.to.append(partition as u32, block);

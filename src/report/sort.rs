@@ -3,6 +3,8 @@
 //! A row sorts by its [`rank`] and then by its key. Most rows share a few small counts, so they are
 //! grouped by rank first and each group is then sorted by key alone.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use fearless_simd::{Level, Simd, dispatch};
 
@@ -104,7 +106,9 @@ pub(super) fn sort_texts(rows: &mut [TextRow], bytes: &[u8], order: Order, count
         Order::Key => {
             sort_by_key(level, rows, bytes, 0, 0);
             for index in 0..rows.len() {
-                prefetch_key(rows, index + AHEAD, bytes, 0);
+                if let Some(later) = rows.get(index + AHEAD) {
+                    prefetch(bytes.as_ptr().wrapping_add(later.key.start as usize).wrapping_sub(8));
+                }
                 rows[index].count = count_of(rows[index].key);
             }
         }
@@ -120,7 +124,7 @@ pub(super) fn sort_texts(rows: &mut [TextRow], bytes: &[u8], order: Order, count
     }
 }
 
-/// Sorts texts that agree in their first `depth` bytes, seven more bytes a round. Those are loaded
+/// Sorts texts that agree in their first `depth` bytes, at least seven more a round. Those are loaded
 /// once into each row, so that comparisons touch no key.
 fn sort_by_key(level: Level, rows: &mut [TextRow], bytes: &[u8], depth: usize, round: usize) {
     if rows.len() <= 2 || round == MOST_ROUNDS {
@@ -139,7 +143,7 @@ fn sort_by_key(level: Level, rows: &mut [TextRow], bytes: &[u8], depth: usize, r
 /// depth after those. A digest is the bytes, zero-filled, and then how many are left: a prefix sorts first.
 #[inline(always)]
 fn load_digests<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], mut depth: usize) -> usize {
-    (0..AHEAD.min(rows.len())).for_each(|index| prefetch_key(rows, index, bytes, depth));
+    (0..AHEAD.min(rows.len())).for_each(|index| prefetch_key(rows, index, bytes, depth..depth + 32));
     // A few rows suggest how much all of them share, and the pass that loads the digests checks that.
     let (first, mut skip_to) = (rows[0].key, usize::MAX);
     for row in rows[1..].iter().step_by(rows.len() / 8 + 1) {
@@ -148,9 +152,9 @@ fn load_digests<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], mut depth:
     loop {
         let mut shared = skip_to;
         for index in 0..rows.len() {
-            prefetch_key(rows, index + AHEAD, bytes, depth);
+            prefetch_key(rows, index + AHEAD, bytes, depth..shared + 8);
             let row = &mut rows[index];
-            if skip_to > depth {
+            if shared > depth && !starts_alike(first, row.key, bytes, depth..shared) {
                 shared = shared.min(first.shared_with(simd, row.key, bytes, depth));
             }
             let rest = row.key.after(shared);
@@ -164,12 +168,21 @@ fn load_digests<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], mut depth:
     }
 }
 
-/// Starts loading the key of row `index`, if there is one, from `depth` on.
+/// Whether `key` has the bytes in `range` of `first`, for up to 16 of them. That spares most rows a
+/// load of a second cache line.
 #[inline(always)]
-fn prefetch_key(rows: &[TextRow], index: usize, bytes: &[u8], depth: usize) {
+fn starts_alike(first: Span, key: Span, bytes: &[u8], range: Range<usize>) -> bool {
+    let word = |key: Span| u128::from_le_bytes(*key.after(range.start).head(bytes));
+    key.len() >= range.end
+        && (word(first) ^ word(key)).trailing_zeros() as usize / 8 >= range.end - range.start
+}
+
+/// Starts loading both ends of `range` in the key of row `index`, if there is one.
+#[inline(always)]
+fn prefetch_key(rows: &[TextRow], index: usize, bytes: &[u8], range: Range<usize>) {
     if let Some(row) = rows.get(index) {
-        let key = bytes.as_ptr().wrapping_add(row.key.start as usize + depth);
-        prefetch(key.wrapping_sub(8));
-        prefetch(key.wrapping_add(56));
+        let key = bytes.as_ptr().wrapping_add(row.key.start as usize);
+        prefetch(key.wrapping_add(range.start));
+        prefetch(key.wrapping_add(range.end));
     }
 }
