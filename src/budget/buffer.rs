@@ -29,6 +29,14 @@ impl<T: Pod> Buffer<T> {
         Ok(Buffer { pages, item: PhantomData })
     }
 
+    /// A zeroed array that is about to be used all over.
+    pub fn resident(len: usize) -> Result<Self> {
+        let buffer = Self::zeroed(len)?;
+        buffer.prefer_huge_pages(0);
+        buffer.touch(0..len);
+        Ok(buffer)
+    }
+
     /// Makes the items in `range` resident now. A page that is read before it is written is
     /// otherwise mapped twice, and the second time every core is interrupted.
     pub fn touch(&self, range: Range<usize>) {

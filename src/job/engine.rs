@@ -11,6 +11,7 @@ use crate::key::{KeyType, Router};
 use crate::partition::{Lanes, Partitions, Pressure};
 use crate::progress::Progress;
 use crate::spill::Space;
+use crate::table::Sieve;
 
 #[derive(Clone)]
 pub(crate) struct Engine {
@@ -64,6 +65,11 @@ impl Engine {
     /// Empty partitions, of which only the `wanted` keep what they are given.
     pub fn partitions(&self, router: Router, wanted: Range<u32>) -> Arc<Partitions> {
         Partitions::new(&self.space, router, wanted, Arc::clone(&self.pressure))
+    }
+
+    /// This engine, less the memory that `sieve` takes.
+    pub fn beside(&self, sieve: &Sieve) -> Self {
+        Engine { shares: self.shares.beside_sieve(sieve.memory()), ..self.clone() }
     }
 
     /// This engine for the phases after the first, given that no key is longer than `longest_key`.

@@ -1,6 +1,5 @@
 //! Runs a plan: threads, phases and passes. Only this module knows the whole line.
 
-mod census;
 mod countable;
 mod counter;
 pub(crate) mod distributed;
@@ -156,7 +155,11 @@ impl Job {
             (Order::Count, Some(top)) => scanner.shortlist(top.saturating_add(1))?,
             _ => Shortlist::Within(Sieve::default()),
         };
-        let mut results = Results::new(&scanner.engine, &self.report, render, out);
+        let engine = match &shortlist {
+            Shortlist::Within(sieve) => &scanner.engine.beside(sieve),
+            Shortlist::Proved { .. } => &scanner.engine,
+        };
+        let mut results = Results::new(engine, &self.report, render, out);
         let mut take = |partitions: &Partitions, all_rows, may_shed| {
             results.count(&Filled { partitions, may_shed }, all_rows, scanner.totals().counted)
         };

@@ -47,7 +47,7 @@ impl Scanner {
         sieve: Sieve,
         mut take: impl FnMut(&Partitions, Round) -> Result<bool>,
     ) -> Result<()> {
-        let engine = &self.engine;
+        let engine = &self.engine.beside(&sieve);
         let router = published.unwrap_or_else(|| Router::private(engine.shares.partitions));
         let may_shed = self.input.rereadable();
         let mut slices = vec![Slice { partitions: 0..router.partitions(), sieve, divisions: 0, share: 1.0 }];

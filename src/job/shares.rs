@@ -142,16 +142,29 @@ impl Shares {
         })
     }
 
+    /// The most that a sieve may take while both phases run.
+    pub fn for_sieve(&self) -> usize {
+        self.hot.min(self.counting).min(self.writing.memory) / 2 * self.threads
+    }
+
+    /// These shares, less the `memory` of such a sieve.
+    pub fn beside_sieve(self, memory: usize) -> Self {
+        let each = memory.min(self.for_sieve()) / self.threads;
+        let writing = MergeRoom { memory: self.writing.memory - each, ..self.writing };
+        Shares { hot: self.hot - each, counting: self.counting - each, writing, ..self }
+    }
+
     /// These shares for the phases after the first, given that no key is longer than `longest_key`.
     ///
     /// Keys are seldom as long as they may be, and under a small ceiling most of the memory is set aside for that.
     pub fn for_keys_up_to(self, longest_key: usize) -> Self {
+        // The table and the rows keep their own long key's part, and splitting gets the block's.
         let unused = self.longest_key.saturating_sub(longest_key);
         Shares {
             longest_key: self.longest_key - unused,
             counting: self.counting + unused,
             sorting: (self.sorting + unused).min(MOST_SORTING),
-            splitting: self.splitting + (PHASE_TWO_KEYS - 2) * unused,
+            splitting: self.splitting + unused,
             writing: MergeRoom {
                 memory: self.writing.memory + MergeRoom::LONG_KEYS * unused,
                 ..self.writing

@@ -46,6 +46,18 @@ impl<'a> Batch<'a> {
         self.weights.map_or(1, |weights| weights[index])
     }
 
+    /// This batch in parts of at most `len` keys.
+    pub fn chunks(self, len: usize) -> impl Iterator<Item = Batch<'a>> {
+        (0..self.len()).step_by(len).map(move |start| {
+            let range = start..self.len().min(start + len);
+            let keys = match self.keys {
+                Keys::Numbers(numbers) => Keys::Numbers(&numbers[range.clone()]),
+                Keys::Texts { bytes, spans } => Keys::Texts { bytes, spans: &spans[range.clone()] },
+            };
+            Batch { keys, weights: self.weights.map(|weights| &weights[range]) }
+        })
+    }
+
     /// `total` plus the weights. While the sum of all weights fits, so does every count.
     pub fn add_weights_to(&self, total: u64) -> Result<u64> {
         let sum =

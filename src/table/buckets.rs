@@ -63,11 +63,7 @@ impl<L: Lanes> Buckets<L> {
     }
 
     fn with_count(count: usize) -> Result<Self> {
-        let padded = Buffer::zeroed(count + 1)?;
-        if count > FEWEST {
-            padded.prefer_huge_pages(0);
-            padded.touch(0..count);
-        }
+        let padded = if count > FEWEST { Buffer::resident(count + 1) } else { Buffer::zeroed(count + 1) }?;
         Ok(Buckets { padded, len: 0 })
     }
 

@@ -41,13 +41,14 @@ pub(super) struct ByLength {
 }
 
 impl ByLength {
-    /// The short texts, and the long ones.
-    pub fn divide<'a>(
-        &'a mut self,
-        level: Level,
-        (bytes, spans): (&'a [u8], &[Span]),
-        weights: Option<&[u64]>,
-    ) -> [Batch<'a>; 2] {
+    /// Dividing a batch this many keys at a time bounds the room.
+    pub const KEYS: usize = 1024;
+
+    /// The short texts of `batch`, and the long ones.
+    pub fn divide<'a>(&'a mut self, level: Level, batch: Batch<'a>) -> [Batch<'a>; 2] {
+        let Batch { keys: Keys::Texts { bytes, spans }, weights } = batch else {
+            unreachable!("only texts have lengths")
+        };
         let spans: &[[u8; 8]] = bytemuck::cast_slice(spans);
         let lens = dispatch!(level, simd => divide(simd, spans, spans, &mut self.spans));
         if let Some(weights) = weights {

@@ -2,7 +2,8 @@
 //!
 //! A [`Table`] takes whole batches and hands back the keys that it had no room for. A number, or a text
 //! of up to 7 bytes, takes a lane of 16 bytes. A longer text takes one of 8, and its length plus 12 in
-//! an arena. From a quarter to three quarters of the lanes are in use.
+//! an arena. A small table uses up to a quarter of its lanes, a large one five eighths, and one that
+//! cannot grow three quarters.
 
 mod arena;
 mod buckets;
@@ -118,12 +119,14 @@ impl Table {
         self.missed.clear();
         match batch.keys {
             Keys::Numbers(_) => self.add_part(batch, false)?,
-            Keys::Texts { bytes, spans } => match Short::among(self.hasher.level(), spans) {
+            Keys::Texts { spans, .. } => match Short::among(self.hasher.level(), spans) {
                 Short::Some => {
                     let mut by_length = std::mem::take(&mut self.by_length);
-                    let [short, long] = by_length.divide(self.hasher.level(), (bytes, spans), batch.weights);
-                    self.add_part(short, false)?;
-                    self.add_part(long, true)?;
+                    for chunk in batch.chunks(ByLength::KEYS) {
+                        let [short, long] = by_length.divide(self.hasher.level(), chunk);
+                        self.add_part(short, false)?;
+                        self.add_part(long, true)?;
+                    }
                     self.by_length = by_length;
                 }
                 short => self.add_part(batch, short == Short::None)?,
@@ -166,14 +169,19 @@ impl Table {
     /// Calls `visit`, in no order, with the index of each key of `batch` and its count, if the table has it.
     #[inline(always)]
     pub fn look_up(&self, batch: Batch, mut visit: impl FnMut(usize, Option<u64>)) {
-        let Keys::Texts { bytes, spans } = batch.keys else {
+        if let Keys::Numbers(_) = batch.keys {
             return self.numbers.look_up(batch, &self.hasher, visit);
-        };
+        }
         // Each key takes its index along in place of a weight.
-        let (indices, mut by_length) = ((0..spans.len() as u64).collect::<Vec<_>>(), ByLength::default());
-        let [short, long] = by_length.divide(self.hasher.level(), (bytes, spans), Some(&indices));
-        self.short.look_up(short, &self.hasher, |i, count| visit(short.weight(i) as usize, count));
-        self.long.look_up(long, &self.hasher, |i, count| visit(long.weight(i) as usize, count));
+        let (mut indices, mut by_length) = (Vec::new(), ByLength::default());
+        for (start, chunk) in (0..).step_by(ByLength::KEYS).zip(batch.chunks(ByLength::KEYS)) {
+            indices.clear();
+            indices.extend(start..start + chunk.len() as u64);
+            let [short, long] =
+                by_length.divide(self.hasher.level(), Batch { weights: Some(&indices), ..chunk });
+            self.short.look_up(short, &self.hasher, |i, count| visit(short.weight(i) as usize, count));
+            self.long.look_up(long, &self.hasher, |i, count| visit(long.weight(i) as usize, count));
+        }
     }
 
     /// The count of `key`, for paths where speed does not matter.

@@ -56,6 +56,12 @@ impl Sieve {
         self
     }
 
+    /// What its buckets take.
+    pub fn memory(&self) -> usize {
+        let memory = |rule: &Rule| if let Rule::Buckets(_, len, _) = rule { *len as usize / 8 } else { 0 };
+        self.rules.iter().map(memory).sum()
+    }
+
     pub fn is_open(&self) -> bool {
         self.rules.is_empty()
     }

@@ -128,7 +128,7 @@ fn the_memory_that_a_refusal_names_is_enough() {
 #[test]
 fn every_disk_ceiling_holds_and_gives_the_same_rows() {
     let sandbox = with_keys(300_000);
-    for report in ["-k 500", "-k 500 --sort key", "-k 500 --sort count-asc", "--sort none"] {
+    for report in ["-k 500 --sort key", "-k 500 --sort count-asc", "--sort none"] {
         let rows = || {
             let mut rows: Vec<_> = sandbox.read("rows").lines().map(String::from).collect();
             if report == "--sort none" {
@@ -144,6 +144,14 @@ fn every_disk_ceiling_holds_and_gives_the_same_rows() {
             assert!(rows() == expected, "{report} --disk {disk}");
         }
     }
+}
+
+#[test]
+fn the_commonest_of_keys_that_seldom_repeat_take_little_disk() {
+    let sandbox = with_keys(300_000);
+    assert!(stays_under(&sandbox, 16, "-k 500 in") < MIB);
+    let all = sandbox.run("count in");
+    assert!(sandbox.read("rows").lines().eq(str::from_utf8(&all.stdout).unwrap().lines().take(500)));
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl Shape {
     }
 }
 
-fn mix(mut x: u64) -> u64 {
+pub fn mix(mut x: u64) -> u64 {
     for _ in 0..3 {
         x = (x ^ x >> 31).wrapping_add(1).wrapping_mul(0xd6e8_feb8_6659_fd93);
     }
@@ -177,6 +177,12 @@ impl Data {
             counts: records.chunk_by(|a, b| a.0 == b.0).map(sum).collect(),
             recipe: (family, shape, len, weighted, seed),
         }
+    }
+
+    /// Adds the records of `more`.
+    pub fn extend(&mut self, more: &Data) {
+        self.text.extend(&more.text);
+        more.counts.iter().for_each(|(key, count)| *self.counts.entry(key.clone()).or_insert(0) += count);
     }
 
     /// Makes the input so many copies of itself.

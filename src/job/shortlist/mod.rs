@@ -3,7 +3,11 @@
 //! Each thread counts the first keys that it meets, exactly, in a table that never evicts. Any other
 //! key only adds to one of some buckets, chosen by hash, so a bucket bounds the counts of its keys.
 //! If no key's bound reaches the k-th exact count, the top k are known. If some do, the bounds still
-//! rule out most keys, and the usual engine reads the input again for the rest.
+//! rule out most keys, and the usual engine reads the input again for the rest. A trial recognises
+//! input with too little skew for this, which goes on to [`census`], [`repeats`] or partitions.
+
+mod census;
+mod repeats;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -17,6 +21,7 @@ use crate::error::Result;
 use crate::key::hash::scale;
 use crate::key::{Batch, Hasher, Keys, Picker, Router};
 use crate::partition::{Partitions, Scatter};
+use crate::simd::prefetch;
 use crate::table::{Sieve, Table};
 
 /// Few buckets stay in the cache, but the k-th count of a large k stands out only among more.
@@ -49,7 +54,7 @@ struct Skim {
     buckets: Buffer<u64>,
     has_missed: bool,
     trial: Trial,
-    /// Rows that are not yet in the total of all threads, which only a failed trial needs.
+    /// Rows that are not yet in the total of all threads, from which a failed trial estimates them all.
     unreported: u64,
 }
 
@@ -80,15 +85,13 @@ impl Scanner {
         let start = || {
             let mut table = Table::new(table_memory, 0)?;
             table.admit_up_to(TABLE_KEYS.max(k * KEYS_PER_WANTED));
-            let buckets = Buffer::zeroed(buckets)?;
-            buckets.prefer_huge_pages(0);
-            buckets.touch(0..buckets.len());
+            let buckets = Buffer::resident(buckets)?;
             Ok(Skim { table, buckets, has_missed: false, trial: Trial::Waiting, unreported: 0 })
         };
         let (rows, key_len) = (AtomicU64::new(0), AtomicU64::new(0));
         let add = |skim: &mut Skim, batch: Batch| {
             skim.unreported += batch.len() as u64;
-            if matches!(skim.trial, Trial::Running { .. }) {
+            if skim.unreported >= 1 << 16 || matches!(skim.trial, Trial::Running { .. }) {
                 rows.fetch_add(std::mem::take(&mut skim.unreported), Relaxed);
             }
             let flow = self.skim(skim, batch, k, &hasher)?;
@@ -107,11 +110,14 @@ impl Scanner {
             return conclude(&self.engine, &skims, k, hasher);
         }
         // Reading twice costs less than partitions do only where keys make up most of what is read.
-        let rows = (rows.into_inner() as f64 / self.share_read()) as u64;
+        let (rows, key_len) = ((rows.into_inner() as f64 / self.share_read()) as u64, key_len.into_inner());
         let is_mostly_keys =
-            self.input.stored_bytes().is_some_and(|all| rows.saturating_mul(key_len.into_inner()) >= all / 2);
-        let proved =
-            if is_mostly_keys && !self.engine.key_type.is_numeric() { self.census(k, rows)? } else { None };
+            self.input.stored_bytes().is_some_and(|all| rows.saturating_mul(key_len) >= all / 2);
+        let proved = if is_mostly_keys && !self.engine.key_type.is_numeric() {
+            self.census(k, rows, key_len)?
+        } else {
+            None
+        };
         Ok(proved.unwrap_or(Shortlist::Within(Sieve::default())))
     }
 
@@ -149,8 +155,26 @@ impl Scanner {
     }
 }
 
+/// Calls `visit` with the index of each of `hashes` and the item at its `place`, which is loaded ahead.
+#[inline(always)]
+fn each_prefetched<T>(
+    items: &mut [T],
+    hashes: &[u32],
+    place: impl Fn(u32) -> usize,
+    mut visit: impl FnMut(usize, &mut T),
+) {
+    const AHEAD: usize = 48;
+    let base = items.as_ptr();
+    let load = |&hash: &u32| prefetch(base.wrapping_add(place(hash)));
+    hashes.iter().take(AHEAD).for_each(load);
+    for (index, &hash) in hashes.iter().enumerate() {
+        hashes.get(index + AHEAD).map(load);
+        visit(index, &mut items[place(hash)]);
+    }
+}
+
 /// The `k`-th highest count in `table`, or 0.
-pub(super) fn kth_count(table: &Table, k: usize) -> Result<u64> {
+fn kth_count(table: &Table, k: usize) -> Result<u64> {
     let mut highest = Highest::new(k);
     table.rows(&mut |batch| {
         batch.iter().for_each(|(_, count)| highest.add(count));
