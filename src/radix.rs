@@ -6,6 +6,7 @@ use crate::simd;
 
 const MAX_DIGIT: u32 = 12;
 const BUCKETS: usize = 1 << MAX_DIGIT;
+const CACHED_ITEMS: usize = 1 << 16;
 
 /// Sorts `items` by `key`, keeping equal ones in order. `scratch` is at least as long.
 pub(crate) fn sort<T: Copy>(items: &mut [T], scratch: &mut [T], key: impl Fn(&T) -> u64 + Copy) {
@@ -39,7 +40,9 @@ pub(crate) fn sort_either<T: Copy>(
     let width = u64::BITS - (most - least).leading_zeros();
     let digit = items.len().ilog2().clamp(8, MAX_DIGIT);
     let telling = (items.len().ilog2() + 4).next_multiple_of(digit);
-    let ignored = if width > telling + digit { width - telling } else { 0 };
+    // One more pass costs less than ties do, but only while the items stay in the cache.
+    let affordable = if items.len() < CACHED_ITEMS { telling + digit } else { telling };
+    let ignored = if width > affordable { width - telling } else { 0 };
     let passes = (width - ignored).div_ceil(digit);
     let digit = (width - ignored).div_ceil(passes.max(1));
     let (mut from, mut to) = (items, scratch);
@@ -50,13 +53,26 @@ pub(crate) fn sort_either<T: Copy>(
         (from, to) = (to, from);
     }
     if ignored > 0 {
-        for tied in from.chunk_by_mut(|a, b| (key(a) - least) >> ignored == (key(b) - least) >> ignored) {
-            if tied.len() > 1 {
-                sort(tied, to, key);
-            }
-        }
+        sort_ties(from, to, key, |item| (key(item) - least) >> ignored);
     }
     if passes % 2 == 0 { Side::Items } else { Side::Scratch }
+}
+
+/// Sorts `items` that are in order by their `top` bits. Only ties that are out of order cost anything.
+fn sort_ties<T: Copy>(
+    mut items: &mut [T],
+    scratch: &mut [T],
+    key: impl Fn(&T) -> u64 + Copy,
+    top: impl Fn(&T) -> u64,
+) {
+    while let Some(at) = items.windows(2).position(|pair| key(&pair[0]) > key(&pair[1])) {
+        let tie = top(&items[at]);
+        let start = at - items[..at].iter().rev().take_while(|item| top(item) == tie).count();
+        let len = items[start..].iter().take_while(|item| top(item) == tie).count();
+        let (tied, rest) = items[start..].split_at_mut(len);
+        sort(tied, scratch, key);
+        items = rest;
+    }
 }
 
 /// Copies `items` to `to` in the order of their top bits, about four to each value of those. That is
@@ -111,7 +127,7 @@ mod tests {
 
     #[test]
     fn sorts_stably_at_every_width_and_skew() {
-        for len in [0, 1, 65, 300, 5000] {
+        for len in [0, 1, 65, 300, 5000, CACHED_ITEMS as i64] {
             for width in [1, 9, 22, 33, 47, 64] {
                 for outlier in [0, u64::MAX] {
                     let key = |i: i64| if i == 7 { outlier } else { noise(i / 2) >> (64 - width) };

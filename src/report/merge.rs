@@ -93,8 +93,10 @@ impl Runs {
         advance: &(dyn Fn(u64) -> Result<()> + Sync),
     ) -> Result<()> {
         // A window decodes a segment of each run for next to nothing, so it should hold many more.
+        // Numbers are quick to decode, and gain more from a window that stays in the cache.
         let standing = runs.len() * PIECE_COST;
-        let own = (4 * standing).max(MIB).min(room.third().saturating_sub(standing)).max(1);
+        let times = if self.longest_key.load(Relaxed) == 0 { 2 } else { 4 };
+        let own = (times * standing).max(MIB).min(room.third().saturating_sub(standing)).max(1);
         let capacity = own + standing + PIECE_COST + TEXT_COST + self.longest_key.load(Relaxed);
         let rows: u64 = runs.iter().map(|run| run.rows).sum();
         let threads = room.threads.min(1 + (rows >> 14) as usize);

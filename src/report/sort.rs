@@ -15,6 +15,8 @@ use crate::simd::{self, prefetch};
 
 /// Texts that still tie after this many rounds are compared directly, which bounds the recursion.
 const MOST_ROUNDS: usize = 64;
+/// Rows of one count mostly come together, and are then taken this many at a time.
+const GROUP: usize = 64;
 /// Keys are prefetched this many rows before they are read.
 const AHEAD: usize = 32;
 /// Ends the digest of a key that goes on.
@@ -64,11 +66,19 @@ fn sort_with_words<W: Pod + Into<u64>>(
 
     let words: &mut [W] = bytemuck::cast_slice_mut(scratch);
     let (mut bare, mut others) = (0, 0);
-    for index in 0..rows.len() {
-        let row = rows[index];
-        (words[bare], rows[others]) = (word(&row), row);
-        bare += usize::from(row.count == usual);
-        others += usize::from(row.count != usual);
+    for start in (0..rows.len()).step_by(GROUP) {
+        let group = start..rows.len().min(start + GROUP);
+        if rows[group.clone()].iter().fold(0, |differing, row| differing | (row.count ^ usual)) == 0 {
+            words[bare..].iter_mut().zip(&rows[group.clone()]).for_each(|(bare, row)| *bare = word(row));
+            bare += group.len();
+            continue;
+        }
+        for index in group {
+            let row = rows[index];
+            (words[bare], rows[others]) = (word(&row), row);
+            bare += usize::from(row.count == usual);
+            others += usize::from(row.count != usual);
+        }
     }
     // The bare words, twice over, take no more than their rows' part of the scratch space.
     let (words, spare) = scratch.split_at_mut(bare);
