@@ -21,7 +21,7 @@ use crate::key::Span;
 const MAX_DEPTH: usize = 200;
 /// The layouts of line that are remembered.
 const TEMPLATES: usize = 4;
-/// Once they are all in use, one in this many lines that match none replaces the least used. After as
+/// Beyond the first, one in this many lines that match none makes one, in place of the least used. After as
 /// many such lines in a row, only the few lines after each replacement try them.
 const PATIENCE: u64 = 256;
 
@@ -125,7 +125,9 @@ impl Parser {
         let trail = Trail { slots: low_bits(self.paths.len()), matched: 0, steps: 0 };
         json.peek().and_then(|peek| self.walk(&mut json, peek, trail)).and_then(|()| json.finish())?;
         (self.misses, self.misses_in_a_row) = (self.misses + 1, self.misses_in_a_row + 1);
-        let is_due = self.templates.len() < TEMPLATES || self.misses.is_multiple_of(PATIENCE);
+        // Some lines can make no template, so a vacancy alone is no reason to keep trying.
+        let is_early = self.misses < PATIENCE && self.templates.len() < TEMPLATES;
+        let is_due = is_early || self.misses.is_multiple_of(PATIENCE);
         if is_due
             && let Some(mut template) = Template::of(line, &self.found)
             && template.matches_itself(self.level)
