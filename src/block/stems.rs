@@ -99,7 +99,7 @@ impl Stems {
         for _ in 0..if slots.is_empty() { 0 } else { TRIES } {
             let len = dispatch!(level, simd => shorten(simd, bytes, open, tried));
             hashes.resize(len, 0);
-            self.hasher.fill(Keys::Texts { bytes, spans: tried }, 0, hashes);
+            self.hasher.fill(Keys::Texts { bytes, spans: tried }, hashes);
             let len =
                 dispatch!(level, simd => settle(simd, slots, bytes, (open, tried, hashes), stems, learns));
             open.truncate(len);

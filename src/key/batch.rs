@@ -69,9 +69,9 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     pub fn each_hash(&self, hasher: &Hasher, mut visit: impl FnMut(usize, u32)) {
         let mut hashes = [0; 256];
-        for start in (0..self.len()).step_by(hashes.len()) {
-            let hashes = &mut hashes[..(self.len() - start).min(256)];
-            hasher.fill(self.keys, start, hashes);
+        for (start, chunk) in (0..).step_by(hashes.len()).zip(self.chunks(hashes.len())) {
+            let hashes = &mut hashes[..chunk.len()];
+            hasher.fill(chunk.keys, hashes);
             (start..).zip(&*hashes).for_each(|(index, &hash)| visit(index, hash));
         }
     }

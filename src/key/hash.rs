@@ -52,13 +52,13 @@ impl Hasher {
         fxhash::hash32(&((sum ^ sum >> 32) as u32))
     }
 
-    /// Fills `hashes` with those of the keys from `start` on.
-    pub fn fill(&self, keys: Keys, start: usize, hashes: &mut [u32]) {
+    /// Fills `hashes` with those of the first keys.
+    pub fn fill(&self, keys: Keys, hashes: &mut [u32]) {
         let (bytes, spans) = match keys {
             Keys::Numbers(numbers) => {
-                return self.fill_words(bytemuck::cast_slice(&numbers[start..]), 0, hashes);
+                return self.fill_words(bytemuck::cast_slice(numbers), 0, hashes);
             }
-            Keys::Texts { bytes, spans } => (bytes, &spans[start..][..hashes.len()]),
+            Keys::Texts { bytes, spans } => (bytes, &spans[..hashes.len()]),
         };
         let mut digests = [0; 128];
         for (spans, hashes) in spans.chunks(digests.len()).zip(hashes.chunks_mut(digests.len())) {
@@ -133,7 +133,7 @@ mod tests {
     /// The fullest of 256 buckets, over the mean.
     fn crowding(hasher: &Hasher, keys: Keys, len: usize) -> f64 {
         let (mut hashes, mut buckets) = (vec![0; len], [0u32; 256]);
-        hasher.fill(keys, 0, &mut hashes);
+        hasher.fill(keys, &mut hashes);
         hashes.iter().for_each(|&hash| buckets[scale(hash, 256)] += 1);
         f64::from(buckets.into_iter().max().unwrap()) * 256.0 / len as f64
     }
@@ -168,7 +168,7 @@ mod tests {
             let hash = |len: usize| {
                 let (bytes, mut hash) = ([vec![0; len], vec![padding; KEY_PADDING]].concat(), [0]);
                 let keys = Keys::Texts { bytes: &bytes, spans: &[Span { start: 0, end: len as u32 }] };
-                Hasher::with_seed(1, level).fill(keys, 0, &mut hash);
+                Hasher::with_seed(1, level).fill(keys, &mut hash);
                 hash[0]
             };
             (0..200).map(hash).collect()

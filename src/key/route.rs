@@ -79,7 +79,7 @@ impl Router {
     pub fn texts(&self, bytes: &[u8], spans: &[Span], partitions: &mut Vec<u32>) {
         partitions.resize(spans.len(), 0);
         if let Some(hasher) = &self.hasher {
-            hasher.fill(Keys::Texts { bytes, spans }, 0, partitions);
+            hasher.fill(Keys::Texts { bytes, spans }, partitions);
             return partitions.iter_mut().for_each(|hash| *hash = scale(*hash, self.partitions) as u32);
         }
         for (partition, span) in partitions.iter_mut().zip(spans) {

@@ -40,7 +40,7 @@ impl Records {
         for (first, spans) in (0..).step_by(GROUP).zip(spans.chunks(GROUP)) {
             let admit = limits.keys.saturating_sub(self.buckets.len).min(spans.len());
             let for_buckets = limits.memory.saturating_sub(self.arena.memory());
-            hasher.fill(Keys::Texts { bytes, spans }, 0, &mut hashes[..spans.len()]);
+            hasher.fill(Keys::Texts { bytes, spans }, &mut hashes[..spans.len()]);
             dispatch!(hasher.level(), simd => {
                 self.buckets.reserve(simd, admit, for_buckets, |id| id)?;
                 self.arena.allow((limits.memory + limits.longest_key).saturating_sub(self.buckets.memory()));
@@ -116,7 +116,7 @@ impl Records {
         let (buckets, shift, arena) = (self.buckets.all(), self.buckets.shift(), self.arena.view());
         let mut hashes = [0; GROUP];
         for (first, spans) in (0..).step_by(GROUP).zip(spans.chunks(GROUP)) {
-            hasher.fill(Keys::Texts { bytes, spans }, 0, &mut hashes[..spans.len()]);
+            hasher.fill(Keys::Texts { bytes, spans }, &mut hashes[..spans.len()]);
             dispatch!(hasher.level(), simd => for (index, (&key, &hash)) in (first..).zip(spans.iter().zip(&hashes)) {
                 let is_it = {
                     #[inline(always)]

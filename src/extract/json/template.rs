@@ -16,7 +16,6 @@ const MOST_PARTS: usize = 256;
 /// A longer number is left to the parser, which has a limit of its own.
 const LONGEST_NUMBER: usize = 32;
 
-#[derive(Default)]
 pub(super) struct Template {
     /// The line that it was made from, and padding.
     line: Vec<u8>,

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fearless_simd::dispatch;
 
-use super::{Shortlist, each_prefetched, kth_count};
+use super::{Shortlist, TRIAL_SHARE, each_prefetched, kth_count};
 use crate::budget::Buffer;
 use crate::error::Result;
 use crate::job::scan::{Flow, Scanner};
@@ -22,8 +22,6 @@ use crate::table::{Sieve, Table};
 const BYTES_PER_COUNTER: u64 = 64;
 /// With more rows than this for each counter, no key stands out.
 const MOST_ROWS_PER_COUNTER: u64 = 8;
-/// The method is judged after this share of the input.
-const TRIAL_SHARE: f64 = 1.0 / 16.0;
 /// Up to this many keys stay in the cache, so that one pass with a hot table is quicker.
 const FEW_KEYS: u64 = 1 << 16;
 /// The second pass is for one in so many of the counters in use, and for so many for each key wanted.
@@ -130,7 +128,7 @@ impl Scanner {
 impl Census {
     fn add(&mut self, batch: Batch, hasher: &Hasher) {
         self.hashes.resize(batch.len(), 0);
-        hasher.fill(batch.keys, 0, &mut self.hashes);
+        hasher.fill(batch.keys, &mut self.hashes);
         let (hashes, len) = (&*self.hashes, self.counters.len() as u32);
         each_prefetched(
             &mut self.counters,

@@ -251,10 +251,7 @@ fn each_bound(
     let (mut bounds, mut picker) = (Vec::new(), Picker::default());
     for (owner, skim) in skims.iter().enumerate() {
         skim.table.rows(&mut |batch| {
-            picker.indices.clear();
-            picker
-                .indices
-                .extend((0..batch.len() as u16).filter(|&index| batch.weight(index.into()) >= from));
+            picker.choose((0..batch.len()).map(|index| batch.weight(index) >= from));
             let batch = picker.pick(batch);
             bounds.clear();
             batch.each_hash(hasher, |_, hash| {

@@ -64,7 +64,7 @@ impl Met {
     /// A row with a weight may count for any number, and so is never taken to be alone.
     fn add(&mut self, batch: Batch, hasher: &Hasher, len: u32) {
         self.hashes.resize(batch.len(), 0);
-        hasher.fill(batch.keys, 0, &mut self.hashes);
+        hasher.fill(batch.keys, &mut self.hashes);
         let weighted = if batch.weights.is_some() { u64::MAX } else { 0 };
         each_prefetched(
             &mut self.buckets,
