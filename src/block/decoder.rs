@@ -5,7 +5,7 @@ use std::io::Read;
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u8x64};
 
-use super::{Compression, Content, Frame, Origin, TEXT_BLOCK, numbers, texts};
+use super::{Compression, Content, Frame, Origin, TEXT_BLOCK, numbers, scratch, texts};
 use crate::error::Result;
 use crate::key::{Batch, BatchSink, KEY_PADDING, Keys, MAX_BATCH, Span};
 use crate::simd;
@@ -45,7 +45,7 @@ pub(crate) struct Decoder {
     plain: Vec<u8>,
     whole_keys: Vec<u8>,
     spans: Vec<Span>,
-    zstd: zstd::bulk::Decompressor<'static>,
+    zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
 impl Decoder {
@@ -114,7 +114,7 @@ impl Decoder {
                 let out = &mut self.plain[..TEXT_BLOCK];
                 let len = match compression {
                     LZ4 => lz4_flex::block::decompress_into(payload, out).ok(),
-                    _ => self.zstd.decompress_to_buffer(payload, out).ok(),
+                    _ => self.zstd.get_or_insert_default().decompress_to_buffer(payload, out).ok(),
                 };
                 (&self.plain, len)
             }
@@ -122,15 +122,18 @@ impl Decoder {
         };
         let len = len.ok_or_else(malformed)?;
         let (mut rest, mut key, mut left) = (&bytes[..len], Span::default(), rows);
-        let (content, keys) = (frame.header[16], &mut self.whole_keys);
-        if content != TEXTS {
-            keys.resize(TEXT_BLOCK + (TEXT_BATCH + 2) * KEY_PADDING, 0);
-        }
+        let content = frame.header[16];
+        let rebuilt = match content {
+            TEXTS => 0,
+            PREFIXED => frame.plain_len().saturating_add(KEY_PADDING),
+            _ => len + (rows.min(TEXT_BATCH) + 2) * KEY_PADDING,
+        };
+        let keys = scratch(&mut self.whole_keys, rebuilt, TEXT_BLOCK + (TEXT_BATCH + 2) * KEY_PADDING);
         while left > 0 {
             self.spans.resize(left.min(TEXT_BATCH), Span::default());
             self.counts.resize(self.spans.len(), 0);
             let batch = (&mut *self.spans, &mut *self.counts);
-            let (keys, payload) = (&mut **keys, (&**bytes, len));
+            let (keys, payload) = (&mut *keys, (&**bytes, len));
             let last = match (content, &origin.stems) {
                 (TEXTS, _) => take_rows(&mut rest, batch, key, |rest, _| texts::take_row(rest, len)),
                 (PREFIXED, _) => dispatch!(simd::level(), simd => {

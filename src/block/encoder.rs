@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use fearless_simd::{Simd, dispatch};
 
 use super::texts::{self, ROW_OVERHEAD, Spelling};
-use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, write_header};
+use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, scratch, varint, write_header};
 use crate::error::{Error, Result};
 use crate::key::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, Span, TextRow};
 use crate::simd::{self, prefetch};
@@ -31,7 +31,7 @@ impl Block<'_> {
 #[derive(Default)]
 pub(crate) struct Encoder {
     head: Vec<u8>,
-    /// A header's room and the longest compressed payload, so that it is zeroed only once.
+    /// A header and a compressed payload.
     compressed: Vec<u8>,
     text_rows: Vec<u8>,
     /// The blocks still to be left plain before LZ4 is tried again.
@@ -90,9 +90,9 @@ impl Encoder {
         sink: &mut dyn FnMut(Block) -> Result<()>,
     ) -> Result<()> {
         let mut plain = std::mem::take(&mut self.text_rows);
-        plain.resize(TEXT_BLOCK + KEY_PADDING, 0);
-        let (len, keys_len) =
-            dispatch!(simd::level(), simd => write_prefixed_rows(simd, &mut plain, bytes, rows));
+        let keys_len: usize = rows.iter().map(|row| row.key.len()).sum();
+        let room = room_for_rows(&mut plain, keys_len + rows.len() * (varint::LONGEST + ROW_OVERHEAD));
+        let len = dispatch!(simd::level(), simd => write_prefixed_rows(simd, room, bytes, rows));
         let enough = compression == Compression::Lz4 && len <= keys_len / 5 * 2;
         let tags = (Content::Prefixed, if enough { Compression::None } else { compression });
         sink(self.compressed_block(&plain[..len], (keys_len, rows.len()), tags)?)?;
@@ -144,9 +144,9 @@ impl Encoder {
             Rows::Texts { bytes, rows } => (bytes, rows),
         };
         let mut plain = std::mem::take(&mut self.text_rows);
-        plain.resize(TEXT_BLOCK + KEY_PADDING, 0);
+        let plain_len = rows.iter().map(|row| ROW_OVERHEAD + row.key.len()).sum();
         while let [first, ..] = rows {
-            let (len, written) = write_rows(&mut plain, bytes, rows);
+            let (len, written) = write_rows(room_for_rows(&mut plain, plain_len), bytes, rows);
             sink(match written {
                 0 | 1 if len < TEXT_BLOCK / 256 => self.text(first.key.of(bytes), first.count),
                 _ => self.texts(&plain[..len], (written, Spelling::Whole), compression)?,
@@ -158,8 +158,10 @@ impl Encoder {
     }
 
     fn compress(&mut self, plain: &[u8], compression: Compression) -> io::Result<usize> {
-        self.compressed.resize(HEADER + lz4_flex::block::get_maximum_output_size(TEXT_BLOCK), 0);
-        let out = &mut self.compressed[HEADER..];
+        let room = |len| {
+            HEADER + lz4_flex::block::get_maximum_output_size(len).max(zstd::zstd_safe::compress_bound(len))
+        };
+        let out = &mut scratch(&mut self.compressed, room(plain.len()), room(TEXT_BLOCK))[HEADER..];
         if compression == Compression::Lz4 {
             return lz4_flex::block::compress_into(plain, out).map_err(io::Error::other);
         }
@@ -183,22 +185,27 @@ impl Encoder {
     }
 }
 
-/// Writes all of `rows`. Returns the bytes written, and the length of their keys.
+/// Room in `plain` for a block of rows that take up to `len` bytes.
+fn room_for_rows(plain: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    scratch(plain, len + KEY_PADDING, TEXT_BLOCK + KEY_PADDING)
+}
+
+/// Writes all of `rows`, and returns the bytes written.
 #[inline(always)]
-fn write_prefixed_rows<S: Simd>(simd: S, plain: &mut [u8], bytes: &[u8], rows: &[TextRow]) -> (usize, usize) {
-    let (mut len, mut keys_len, mut before) = (0, 0, Span::default());
+fn write_prefixed_rows<S: Simd>(simd: S, plain: &mut [u8], bytes: &[u8], rows: &[TextRow]) -> usize {
+    let (mut len, mut before) = (0, Span::default());
     for (index, row) in rows.iter().enumerate() {
-        // Sorted rows point all over their buffer.
-        if let Some(later) = rows.get(index + 16) {
-            let key = bytes.as_ptr().wrapping_add(later.key.start as usize);
-            prefetch(key);
-            prefetch(key.wrapping_add(KEY_PADDING));
+        // Sorted rows point all over their buffer, and the copy of a key's end reads on into its padding.
+        if let Some(TextRow { key: later, .. }) = rows.get(index + 32) {
+            let start = bytes.as_ptr().wrapping_add(later.start as usize);
+            for ahead in [0, KEY_PADDING, later.len() + KEY_PADDING - 8] {
+                prefetch(start.wrapping_add(ahead));
+            }
         }
         len += texts::write_prefixed_row(simd, &mut plain[len..], bytes, (before, row.key), row.count);
-        keys_len += row.key.len();
         before = row.key;
     }
-    (len, keys_len)
+    len
 }
 
 /// Writes as many of `rows` as one block holds. Returns the bytes and the rows written.

@@ -142,6 +142,17 @@ fn write_header(head: &mut [u8], tail: &[u8], plain_len: usize, rows: usize, tag
     LittleEndian::write_u32(head, sum);
 }
 
+/// The first `len` bytes of a scratch buffer that never needs more than `most`. Only as much as has been
+/// asked for is zeroed, so a small job touches few pages.
+fn scratch(buffer: &mut Vec<u8>, len: usize, most: usize) -> &mut [u8] {
+    let len = len.min(most);
+    if buffer.len() < len {
+        buffer.reserve_exact(most - buffer.len());
+        buffer.resize(len, 0);
+    }
+    &mut buffer[..len]
+}
+
 fn checksum(parts: [&[u8]; 2]) -> u32 {
     let mut crc = crc32fast::Hasher::new();
     parts.into_iter().for_each(|part| crc.update(part));

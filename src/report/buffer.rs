@@ -111,6 +111,7 @@ impl RowBuffer {
                         reached = index;
                         break;
                     };
+                    prefetch(all.as_ptr().wrapping_add(self.records).wrapping_sub(2 * KIB));
                     // A copy of fixed length is quicker. What it writes before the key lands in the gap.
                     match bytes[..spans[index].end as usize].last_chunk::<KEY_PADDING>() {
                         Some(tail) if key.len() <= KEY_PADDING && left >= KEY_PADDING => {

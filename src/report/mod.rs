@@ -6,6 +6,7 @@
 
 mod as_blocks;
 mod buffer;
+mod by_text;
 mod format;
 mod merge;
 mod output;

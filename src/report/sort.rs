@@ -3,24 +3,16 @@
 //! A row sorts by its [`rank`] and then by its key. Most rows share a few small counts, so they are
 //! grouped by rank first and each group is then sorted by key alone.
 
-use std::ops::Range;
-
 use bytemuck::Pod;
-use fearless_simd::{Level, Simd, dispatch};
 
+use super::by_text::{self, AHEAD};
 use crate::key::{NumberRow, Span, TextRow};
 use crate::plan::Order;
 use crate::radix::{self, Side};
-use crate::simd::{self, prefetch};
+use crate::simd::prefetch;
 
-/// Texts that still tie after this many rounds are compared directly, which bounds the recursion.
-const MOST_ROUNDS: usize = 64;
 /// Rows of one count mostly come together, and are then taken this many at a time.
 const GROUP: usize = 64;
-/// Keys are prefetched this many rows before they are read.
-const AHEAD: usize = 32;
-/// Ends the digest of a key that goes on.
-const MORE: u64 = 8;
 
 /// What a row sorts by before its key.
 #[inline(always)]
@@ -110,11 +102,10 @@ fn sort_with_words<W: Pod + Into<u64>>(
 
 /// The rows' counts serve as scratch space, and are then restored from `count_of`.
 pub(super) fn sort_texts(rows: &mut [TextRow], bytes: &[u8], order: Order, count_of: impl Fn(Span) -> u64) {
-    let level = simd::level();
     match order {
         Order::Unsorted => {}
         Order::Key => {
-            sort_by_key(level, rows, bytes, 0, 0);
+            by_text::sort(rows, bytes);
             for index in 0..rows.len() {
                 if let Some(later) = rows.get(index + AHEAD) {
                     prefetch(bytes.as_ptr().wrapping_add(later.key.start as usize).wrapping_sub(8));
@@ -127,72 +118,9 @@ pub(super) fn sort_texts(rows: &mut [TextRow], bytes: &[u8], order: Order, count
             rows.sort_unstable_by_key(|row| row.count ^ flip);
             for tied in rows.chunk_by_mut(|a, b| a.count == b.count) {
                 let count = tied[0].count;
-                sort_by_key(level, tied, bytes, 0, 0);
+                by_text::sort(tied, bytes);
                 tied.iter_mut().for_each(|row| row.count = count);
             }
         }
-    }
-}
-
-/// Sorts texts that agree in their first `depth` bytes, at least seven more a round. Those are loaded
-/// once into each row, so that comparisons touch no key.
-fn sort_by_key(level: Level, rows: &mut [TextRow], bytes: &[u8], depth: usize, round: usize) {
-    if rows.len() <= 2 || round == MOST_ROUNDS {
-        return rows.sort_unstable_by(|a, b| a.key.of(bytes)[depth..].cmp(&b.key.of(bytes)[depth..]));
-    }
-    let depth = dispatch!(level, simd => load_digests(simd, rows, bytes, depth));
-    rows.sort_unstable_by_key(|row| row.count);
-    for tied in rows.chunk_by_mut(|a, b| a.count == b.count) {
-        if tied.len() > 1 && tied[0].count & 0xff == MORE {
-            sort_by_key(level, tied, bytes, depth, round + 1);
-        }
-    }
-}
-
-/// Gives each row a digest of the first seven bytes in which they are not all alike, and returns the
-/// depth after those. A digest is the bytes, zero-filled, and then how many are left: a prefix sorts first.
-#[inline(always)]
-fn load_digests<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], mut depth: usize) -> usize {
-    (0..AHEAD.min(rows.len())).for_each(|index| prefetch_key(rows, index, bytes, depth..depth + 32));
-    // A few rows suggest how much all of them share, and the pass that loads the digests checks that.
-    let (first, mut skip_to) = (rows[0].key, usize::MAX);
-    for row in rows[1..].iter().step_by(rows.len() / 8 + 1) {
-        skip_to = skip_to.min(first.shared_with(simd, row.key, bytes, depth));
-    }
-    loop {
-        let mut shared = skip_to;
-        for index in 0..rows.len() {
-            prefetch_key(rows, index + AHEAD, bytes, depth..shared + 8);
-            let row = &mut rows[index];
-            if shared > depth && !starts_alike(first, row.key, bytes, depth..shared) {
-                shared = shared.min(first.shared_with(simd, row.key, bytes, depth));
-            }
-            let rest = row.key.after(shared);
-            let (word, left) = (u64::from_be_bytes(*rest.head(bytes)), rest.len().min(MORE as usize));
-            row.count = word & !(u64::MAX >> (8 * left.min(7))) | left as u64;
-        }
-        if shared == skip_to {
-            return shared + 7;
-        }
-        (depth, skip_to) = (shared, shared);
-    }
-}
-
-/// Whether `key` has the bytes in `range` of `first`, for up to 16 of them. That spares most rows a
-/// load of a second cache line.
-#[inline(always)]
-fn starts_alike(first: Span, key: Span, bytes: &[u8], range: Range<usize>) -> bool {
-    let word = |key: Span| u128::from_le_bytes(*key.after(range.start).head(bytes));
-    key.len() >= range.end
-        && (word(first) ^ word(key)).trailing_zeros() as usize / 8 >= range.end - range.start
-}
-
-/// Starts loading both ends of `range` in the key of row `index`, if there is one.
-#[inline(always)]
-fn prefetch_key(rows: &[TextRow], index: usize, bytes: &[u8], range: Range<usize>) {
-    if let Some(row) = rows.get(index) {
-        let key = bytes.as_ptr().wrapping_add(row.key.start as usize);
-        prefetch(key.wrapping_add(range.start));
-        prefetch(key.wrapping_add(range.end));
     }
 }
