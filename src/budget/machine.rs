@@ -2,6 +2,7 @@
 //!
 //! Every run asks, however small, so on Linux the answers come from a few small files.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -65,9 +66,9 @@ pub(crate) fn disk_space(path: &Path) -> io::Result<u64> {
 
 /// One of the kernel's text files. They may hold names that are not UTF-8.
 fn read(path: impl AsRef<Path>) -> Option<String> {
-    // These files report no size, and without room to start with they are read in tiny steps.
+    // These files report no size, so `take` spares asking, and the room spares reading in tiny steps.
     let mut bytes = Vec::with_capacity(4096);
-    io::Read::read_to_end(&mut fs::File::open(path).ok()?, &mut bytes).ok()?;
+    fs::File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -22,7 +22,6 @@ Examples:
 
 After a kill, a limit or a lost connection, the same command resumes.";
 
-/// Move old rows of a SQLite or PostgreSQL table into an archive table
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct ArchiveArgs {

@@ -47,10 +47,6 @@ const MORE_EXAMPLES: &str = r"Examples:
 
 Exit status: 0 done, 1 failed while running, 2 wrong call.";
 
-/// Count lines, fields, words, integers or addresses
-///
-/// Counts are exact, however large the input, and stay within the memory and disk ceilings. Rows
-/// come by count, highest first, and then by key.
 #[derive(Args)]
 #[command(after_help = EXAMPLES, after_long_help = MORE_EXAMPLES)]
 pub struct CountArgs {
@@ -69,7 +65,7 @@ pub struct CountArgs {
 }
 
 #[derive(Args)]
-#[command(about = None, long_about = None, next_help_heading = "Report")]
+#[command(next_help_heading = "Report")]
 struct ReportArgs {
     /// Only the first N rows
     ///

@@ -14,9 +14,8 @@ const INPUT: &str = "Input";
 const PLACE: &str = "Where the key is (by default, the whole line)";
 const KIND: &str = "What the key is (by default, the bytes as they are)";
 
-/// The files to read.
+// The files to read.
 #[derive(Args)]
-#[command(about = None, long_about = None)]
 pub struct InputArgs {
     /// Files or stores to read; - or none is standard input
     ///
@@ -51,9 +50,8 @@ fn is_dash(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// How input becomes keys.
+// How input becomes keys.
 #[derive(Args)]
-#[command(about = None, long_about = None)]
 pub struct KeyArgs {
     /// Fields, by number from 1 (-1 is the last) or by name
     ///
@@ -309,9 +307,9 @@ fn unescape(typed: &str) -> String {
     typed.split(r"\\").map(unescape).collect::<Vec<_>>().join(r"\")
 }
 
-/// What a job may use.
+// What a job may use.
 #[derive(Args)]
-#[command(about = None, long_about = None, next_help_heading = "Budget (sizes as 256M or 1.5G)")]
+#[command(next_help_heading = "Budget (sizes as 256M or 1.5G)")]
 pub struct BudgetArgs {
     /// Ceiling on resident memory, at least 16M
     ///

@@ -14,7 +14,6 @@ Examples:
   hashtally generate ips --records 100000000 -o ips.txt
   hashtally generate log --size 1G --seed 7 | hashtally count --log -f path -k 10";
 
-/// Write test data: the same bytes for the same seed, on any machine
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("amount").required(true))]
 pub struct GenerateArgs {

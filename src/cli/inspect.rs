@@ -14,7 +14,6 @@ use super::terminal::print;
 const MOST_BARS: usize = 16;
 const BAR_WIDTH: u64 = 24;
 
-/// Show a store's settings, totals and balance
 #[derive(Args)]
 pub struct InspectArgs {
     /// The store

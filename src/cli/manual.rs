@@ -10,7 +10,6 @@ use hashtally::{Error, Result};
 
 use super::terminal::print;
 
-/// Print a completion script for a shell
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -31,7 +30,6 @@ impl CompletionsArgs {
     }
 }
 
-/// Print the manual page
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -45,6 +43,8 @@ pub struct ManArgs {
 
 impl ManArgs {
     pub fn run(self, command: Command) -> Result<()> {
+        let mut command = command.disable_help_subcommand(true);
+        command.build();
         let command = unabridged(command);
         let Some(dir) = self.dir else {
             return print(&whole_manual(command).map_err(Error::io("render the manual"))?);
@@ -62,8 +62,6 @@ fn unabridged(command: Command) -> Command {
 
 /// One page that holds every subcommand's options, so that it needs no other page installed.
 fn whole_manual(command: Command) -> io::Result<Vec<u8>> {
-    let mut command = command.disable_help_subcommand(true);
-    command.build();
     let mut page = Vec::new();
     let top = Man::new(command.clone());
     top.render_title(&mut page)?;

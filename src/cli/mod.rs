@@ -38,17 +38,33 @@ struct Cli {
     command: Command,
 }
 
-// Each variant takes its help from its `Args`.
+// Only the chosen subcommand's flags are built. A doc comment on any of its `Args` would replace its help.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Count lines, fields, words, integers or addresses
+    ///
+    /// Counts are exact, however large the input, and stay within the memory and disk ceilings. Rows
+    /// come by count, highest first, and then by key.
     Count(Box<count::CountArgs>),
+    /// Divide input by key, into a store to count later or into text files
+    ///
+    /// Integers and IPv4 addresses go to partition value mod N, and all other keys to XXH3-64(key) mod
+    /// N, where N is -n. A store holds each key with its count, and remembers how its keys were made;
+    /// `hashtally count DIR` gives any report from it.
     Partition(Box<partition::PartitionArgs>),
+    /// Show a store's settings, totals and balance
     Inspect(inspect::InspectArgs),
+    /// Write test data: the same bytes for the same seed, on any machine
     Generate(generate::GenerateArgs),
+    /// Move old rows of a SQLite or PostgreSQL table into an archive table
     #[cfg(feature = "archive")]
     Archive(Box<archive::ArchiveArgs>),
+    /// Print a completion script for a shell
     Completions(manual::CompletionsArgs),
+    /// Print the manual page
     Man(manual::ManArgs),
+    /// Run one task of count --spark
     #[command(hide = true)]
     Task(spark::TaskArgs),
 }

@@ -22,11 +22,6 @@ Examples:
   Cut a CSV file in 16, with each customer's rows together:
     hashtally partition --records --csv -f customer -n 16 -o orders orders.csv";
 
-/// Divide input by key, into a store to count later or into text files
-///
-/// Integers and IPv4 addresses go to partition value mod N, and all other keys to XXH3-64(key) mod
-/// N, where N is -n. A store holds each key with its count, and remembers how its keys were made;
-/// `hashtally count DIR` gives any report from it.
 #[derive(Args)]
 #[command(after_help = EXAMPLES, mut_arg("partitions", |arg| arg.hide_short_help(false)))]
 pub struct PartitionArgs {

@@ -20,9 +20,9 @@ const TICK: Duration = Duration::from_millis(100);
 const FIRST_BAR: Duration = Duration::from_millis(200);
 const BETWEEN_LINES: Duration = Duration::from_secs(2);
 
-/// `--progress` and `-q`.
+// `--progress` and `-q`.
 #[derive(Args, Clone, Copy)]
-#[command(about = None, long_about = None, next_help_heading = "Progress")]
+#[command(next_help_heading = "Progress")]
 pub struct ProgressArgs {
     /// When to show progress and a closing summary
     #[arg(long, value_name = "WHEN", default_value = "auto", overrides_with = "quiet")]

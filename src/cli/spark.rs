@@ -8,7 +8,7 @@ use hashtally::cluster::{Spark, Step, Task};
 use hashtally::{Error, OutputFile, Result};
 
 #[derive(Args)]
-#[command(about = None, long_about = None, next_help_heading = "Cluster")]
+#[command(next_help_heading = "Cluster")]
 pub struct SparkArgs {
     /// Count on this Apache Spark cluster, such as spark://host:7077
     ///
@@ -40,7 +40,6 @@ impl SparkArgs {
     }
 }
 
-/// Run one task of count --spark
 #[derive(Args)]
 pub struct TaskArgs {
     plan: PathBuf,

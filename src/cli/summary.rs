@@ -1,5 +1,6 @@
 //! What a finished count cost: a closing summary for people, and `--stats` for programs.
 
+use std::cell::LazyCell;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -19,7 +20,7 @@ pub fn conclude(
     stats: Option<StatsFile>,
 ) -> Result<()> {
     summary.notices.iter().for_each(say);
-    let figures = Figures::new(summary, elapsed);
+    let figures = LazyCell::new(|| Figures::new(summary, elapsed));
     if progress.is_shown() {
         figures.show();
     }
