@@ -169,7 +169,11 @@ impl Numbers {
         }
     }
 
-    /// Gives `parse` each row that is still unread, and sends all rows that have a number.
+    pub fn unread(&self) -> &[u32] {
+        &self.unread
+    }
+
+    /// Gives `parse` each row that is still unread, in order, and sends all rows that have a number.
     #[inline(always)]
     pub fn finish(
         &mut self,
@@ -194,6 +198,9 @@ impl Numbers {
     fn send(&mut self, holes: usize, weights: Option<&[u64]>, out: &mut Output) -> Result<()> {
         if holes == 0 {
             return out.send(Keys::Numbers(&self.values), weights);
+        }
+        if holes == self.values.len() {
+            return Ok(());
         }
         self.weights.clear();
         self.weights.extend(weights.unwrap_or_default());

@@ -128,6 +128,12 @@ pub(super) fn trim(bytes: &[u8], piece: Span) -> Span {
 }
 
 fn trim_spaces(bytes: &[u8], mut piece: Span) -> Span {
+    // Mostly it is an indent, and nothing else.
+    let others = u128::from_le_bytes(*piece.head(bytes)) ^ u128::from_le_bytes([b' '; 16]);
+    piece = piece.after(piece.len().min(others.trailing_zeros() as usize / 8));
+    if is_trimmed(bytes, piece) {
+        return piece;
+    }
     // No white space takes more than three bytes.
     let is_space = |c: &[u8]| match c {
         [byte] => matches!(byte, b'\t'..=b'\r' | b' '),

@@ -2,12 +2,13 @@
 //!
 //! Each parser reads from the start of a span, and returns the address and the index after it.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{i16x8, i16x32, i64x4, u8x16, u8x32, u8x64, u16x32};
 
-use crate::extract::scan::{BLOCK, between, equal, load, low_bits};
+use super::v6;
+use crate::extract::scan::{BLOCK, load};
 use crate::extract::stage::span;
 use crate::key::Span;
 
@@ -131,7 +132,7 @@ pub(super) fn v4_each<S: Simd>(simd: S, bytes: &[u8], pieces: &[Span], values: &
 }
 
 /// Reads four dotted octets, whatever follows them. Leading zeros are decimal.
-fn v4(bytes: &[u8], piece: Span) -> Option<(Ipv4Addr, usize)> {
+pub(super) fn v4(bytes: &[u8], piece: Span) -> Option<(Ipv4Addr, usize)> {
     let mut rest = piece.of(bytes);
     let mut octets = [0; 4];
     for (index, octet) in octets.iter_mut().enumerate() {
@@ -146,60 +147,9 @@ fn v4(bytes: &[u8], piece: Span) -> Option<(Ipv4Addr, usize)> {
     Some((octets.into(), piece.end as usize - rest.len()))
 }
 
-/// Reads an IPv6 address, whatever follows it. One that maps an IPv4 address is that address.
-#[inline(always)]
-fn v6<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(IpAddr, usize)> {
-    /// Eight groups of four digits, each with a colon after it.
-    const LONGEST: usize = 40;
-    let (start, valid) = (piece.start as usize, low_bits(piece.len()));
-    let block = load(simd, bytes, start);
-    let is_letter = between(block | 0x20, b'a', b'f');
-    let is_hex = is_letter | between(block, b'0', b'9');
-    let (hex, colons) = (is_hex.to_bitmask() & valid, equal(block, b':') & valid);
-
-    // The run of digits and colons, less a last colon that is only punctuation.
-    let mut len = (hex | colons).trailing_ones() as usize;
-    let gaps = colons & colons >> 1 & low_bits(len);
-    if !(2..=LONGEST).contains(&len) || gaps.count_ones() > 1 || colons & !gaps & 1 != 0 {
-        return None;
-    }
-    len -= (colons >> (len - 1) & !gaps >> (len - 2) & 1) as usize;
-    let hex = hex & low_bits(len);
-    let mut ends = hex & !(hex >> 1);
-    let before_gap = (ends & gaps.wrapping_sub(1)).count_ones() as usize;
-    let (mut octets, mut room) = ([0; 16], 8);
-    if bytes[start + len] == b'.'
-        && let Some(last) = (hex & !(hex << 1)).checked_ilog2().filter(|_| hex >> (len - 1) != 0)
-        && let Some((tail, end)) = v4(bytes, span(start + last as usize, piece.end as usize))
-    {
-        octets[12..].copy_from_slice(&tail.octets());
-        (ends, room, len) = (ends & low_bits(last as usize), 6, end - start);
-    }
-    let left_out = usize::checked_sub(room, ends.count_ones() as usize)?;
-    let pairs = hex & hex >> 1;
-    if (left_out == 0) != (gaps == 0) || pairs & pairs >> 2 & hex >> 4 != 0 {
-        return None;
-    }
-
-    // For a group that ends at each position: the value of its last two digits, and of the others.
-    let is_hex = is_hex.to_vector().cast_unsigned();
-    let nibbles = (block + (is_letter.to_vector().cast_unsigned() & 9)) & 15 & is_hex;
-    let low = nibbles | nibbles.shift_elements_right::<1>(0) << 4;
-    let high = low.shift_elements_right::<2>(0)
-        & (is_hex & is_hex.shift_elements_right::<1>(0)).shift_elements_right::<1>(0);
-    let (low, high, groups) = (low.to_array(), high.to_array(), octets.as_chunks_mut::<2>().0);
-    let mut group = 0;
-    while ends != 0 {
-        let at = ends.trailing_zeros() as usize;
-        groups[(group + if group < before_gap { 0 } else { left_out }) % 8] = [high[at], low[at]];
-        (ends, group) = (ends & (ends - 1), group + 1);
-    }
-    Some((Ipv6Addr::from(octets).to_canonical(), start + len))
-}
-
 /// Whether an address that ends at `end` is not the start of a host name, number or word.
 #[inline]
-fn ends_cleanly(bytes: &[u8], end: usize, limit: usize) -> bool {
+pub(super) fn ends_cleanly(bytes: &[u8], end: usize, limit: usize) -> bool {
     match bytes[end..limit] {
         // A range of addresses is two of them.
         [b'-', next, ..] if is_word_byte(next) => v4(bytes, span(end + 1, limit)).is_some(),
@@ -226,7 +176,7 @@ pub(super) fn whole<S: Simd>(simd: S, bytes: &[u8], piece: Span, allows_v6: bool
         let bits = u32::try_from(octets(simd, u8x64::block_splat(digits))[0]).ok()?;
         return Some((Ipv4Addr::from_bits(bits).into(), end));
     }
-    let (address, end) = match if allows_v6 { v6(simd, bytes, piece) } else { None } {
+    let (address, end) = match if allows_v6 { v6::read(simd, bytes, piece) } else { None } {
         Some(found) => found,
         None => v4(bytes, piece).map(|(address, end)| (address.into(), end))?,
     };
