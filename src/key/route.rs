@@ -12,7 +12,7 @@ use super::{Batch, Hasher, KeyType, Keys, RawKey, Span, ValueType, hash::scale};
 #[derive(Clone, Copy)]
 pub(crate) struct Router {
     partitions: u32,
-    /// `floor((2^64 - 1) / N)`, which turns a division of 32 bits into a multiplication.
+    /// `floor((2^64 - 1) / N)`, which turns a division into a multiplication.
     reciprocal: u64,
     /// `None` stands for the published hash.
     hasher: Option<Hasher>,
@@ -48,12 +48,13 @@ impl Router {
     /// `number mod N`, and the quotient, which is all that the partition needs to hold.
     #[inline(always)]
     pub fn number(&self, number: i64) -> (usize, i64) {
-        let n = i64::from(self.partitions);
-        let quotient = match u32::try_from(number) {
-            Ok(small) => ((u128::from(u64::from(small) + 1) * u128::from(self.reciprocal)) >> 64) as i64,
-            Err(_) => number.div_euclid(n),
-        };
-        (number.wrapping_sub(quotient.wrapping_mul(n)) as usize, quotient)
+        // A negative number's quotient is the complement of its complement's.
+        let (n, sign) = (u64::from(self.partitions), number >> 63);
+        let magnitude = (number ^ sign) as u64;
+        // This is the quotient, or one less.
+        let rough = ((u128::from(magnitude) * u128::from(self.reciprocal)) >> 64) as u64;
+        let quotient = (rough + u64::from(magnitude - rough * n >= n)) as i64 ^ sign;
+        (number.wrapping_sub(quotient.wrapping_mul(n as i64)) as usize, quotient)
     }
 
     /// The same for `numbers` whose quotients fit in 32 bits. If they `are_narrow` and fit themselves,
@@ -162,7 +163,8 @@ mod tests {
     fn numbers_go_to_their_remainder_and_come_back_whole() {
         let edges = [i64::MIN, -1001, -1, 0, 1, 999, 1000, u32::MAX.into(), 1 << 32, i64::MAX];
         let near_multiples = (0..2000).map(|step| i64::from(u32::MAX) - step);
-        for number in edges.into_iter().chain(near_multiples) {
+        let near_ends = (0..2000).flat_map(|step| [i64::MIN + step, i64::MAX - step]);
+        for number in edges.into_iter().chain(near_multiples).chain(near_ends) {
             for n in [1, 2, 7, 1000, 1021, 65536] {
                 let (outer, quotient) = Router::private(n).number(number);
                 assert_eq!(outer as i64, number.rem_euclid(n.into()));

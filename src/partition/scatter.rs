@@ -202,11 +202,15 @@ impl Scatter {
             });
         }
         let lane = Lane::open(&mut self.numbers, lanes.numbers, MAX_BATCH, &sealer.to)?;
-        let routed = numbers.iter().map(|&number| router.number(number));
-        let row = |(i, (partition, key))| {
-            (partition, NumberRow { key, count: weights.map_or(1, |weights| weights[i]) })
-        };
-        lane.extend(routed.enumerate().map(row), |partition, rows| sealer.numbers(partition, rows))
+        let mut routed = [(0, NumberRow::default()); 256];
+        (0..).step_by(routed.len()).zip(numbers.chunks(routed.len())).try_for_each(|(first, numbers)| {
+            for (i, (routed, &number)) in (first..).zip(routed.iter_mut().zip(numbers)) {
+                let (partition, key) = router.number(number);
+                *routed = (partition, NumberRow { key, count: weights.map_or(1, |weights| weights[i]) });
+            }
+            let routed = routed[..numbers.len()].iter().copied();
+            lane.extend(routed, |partition, rows| sealer.numbers(partition, rows))
+        })
     }
 
     fn add_texts(&mut self, bytes: &[u8], spans: &[Span], batch: Batch) -> Result<()> {

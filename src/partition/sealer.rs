@@ -3,6 +3,7 @@
 //! Numbers are sorted, which merges equal ones and leaves small differences to pack: about 1.7 bytes
 //! for a random address. Where they are spread evenly, sorting by the top bits alone does as well.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use super::Partitions;
@@ -64,12 +65,7 @@ impl Sealer {
         }
         self.rows.resize(rows.len(), NumberRow::default());
         radix::sort(rows, &mut self.rows, NumberRow::ordinal);
-        let count = |equal: &[NumberRow]| equal.iter().fold(0u64, |sum, row| sum.wrapping_add(row.count));
-        self.rows.clear();
-        self.rows.extend(
-            rows.chunk_by(|a, b| a.key == b.key).map(|equal| NumberRow { count: count(equal), ..equal[0] }),
-        );
-        self.to.append(partition as u32, self.encoder.numbers(&self.rows))
+        self.to.append(partition as u32, self.encoder.numbers(merge_equal(rows)))
     }
 
     #[inline(never)]
@@ -93,4 +89,19 @@ impl Sealer {
         let to = &self.to;
         self.encoder.rows(rows, to.pressure.compression(), &mut |block| to.append(partition as u32, block))
     }
+}
+
+/// Merges the `sorted` rows that have equal keys, without a branch.
+fn merge_equal(sorted: &mut [NumberRow]) -> &[NumberRow] {
+    let Some(&(mut last)) = sorted.first() else { return sorted };
+    let mut before = 0;
+    for index in 1..sorted.len() {
+        let row = sorted[index];
+        let is_new = row.key != last.key;
+        before += usize::from(is_new);
+        last =
+            NumberRow { count: row.count.wrapping_add(select_unpredictable(is_new, 0, last.count)), ..row };
+        sorted[before] = last;
+    }
+    &sorted[..=before]
 }
