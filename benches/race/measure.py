@@ -92,12 +92,12 @@ def _leads_into(link: str, folder: Path) -> bool:
 
 
 def warm(files: Iterable[Path]) -> None:
-    """Brings the files into the page cache."""
-    with open(os.devnull, "wb") as sink:
-        for path in files:
-            with path.open("rb") as file:
-                while os.sendfile(sink.fileno(), file.fileno(), None, 1 << 30):
-                    pass
+    """Reads the files into the page cache. In a virtual machine, the first to touch a page pays for it."""
+    buffer = bytearray(1 << 18)
+    for path in files:
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
 
 
 def evict(files: Iterable[Path]) -> None:

@@ -1,4 +1,4 @@
-"""Every key form and input encoding: the top 10, and then all rows through a forced spill."""
+"""Every key form and input encoding: the top 10, all rows, and all rows through a forced spill."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -172,7 +172,7 @@ ENCODINGS = {
 
 
 def jobs(_scale: float) -> Iterator[Job]:
-    top, spilled = Ask(), Ask(top=None, memory=16)
+    top, every, spilled = Ask(), Ask(top=None), Ask(top=None, memory=16)
     for name, keys in (KEY_FORMS | ENCODINGS).items():
         rivals = peers(keys, top)
         if keys.decoder:
@@ -180,6 +180,8 @@ def jobs(_scale: float) -> Iterator[Job]:
                 Entrant(FLOOR, f"{keys.decoder} {keys.input} > /dev/null", Match.NOTHING, baseline=True),
             )
         yield count_job(name, keys, top, faster(2, FLOOR), rivals=rivals)
+    for name, keys in (KEY_FORMS | {"log lines": replace(KEY_FORMS["lines"], input=LOG)}).items():
+        yield count_job(f"{name}, all", keys, every, faster(2), rivals=peers(keys, every)[:2])
     # What spills is the keys, so one encoding stands for all.
     for name, keys in (KEY_FORMS | {"gzip": ENCODINGS["gzip"]}).items():
         yield count_job(f"{name}, spilled", keys, spilled, faster(2), spills, rivals=peers(keys, spilled)[:1])
