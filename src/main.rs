@@ -6,6 +6,11 @@ use std::process::ExitCode;
 
 use hashtally::Error;
 
+// With the unwinder linked in, `libgcc_s` is not loaded, which is a twentieth of a small job.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
 fn main() -> ExitCode {
     match cli::run() {
         Ok(()) => ExitCode::SUCCESS,

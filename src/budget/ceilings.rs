@@ -1,6 +1,7 @@
 //! A [`Budget`], checked, with what it leaves open filled in from the machine.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use rustix::process::{Resource, getrlimit};
 
@@ -25,12 +26,32 @@ const MAPPED_PER_THREAD: u64 = 130 * MIB as u64;
 pub(crate) struct Ceilings {
     pub memory: usize,
     pub disk: Disk,
-    pub threads: usize,
+    pub threads: Threads,
     pub partitions: Option<u32>,
     pub chunk_size: Option<usize>,
     pub max_key: usize,
     /// How far [`Ceilings::narrowed`] may lower `max_key`.
     pub least_max_key: usize,
+}
+
+/// The threads that a job may use.
+#[derive(Clone, Debug)]
+pub(crate) struct Threads {
+    /// `-j`, or else the cores. The system takes a while to count those, which a small job is spared.
+    allowed: OnceLock<usize>,
+    most: usize,
+}
+
+impl Threads {
+    pub fn all(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.most.min(*self.allowed.get_or_init(cores))
+    }
+
+    /// As many as there is work for, and at least one.
+    pub fn up_to(&self, wanted: usize) -> usize {
+        if wanted <= 1 { 1 } else { wanted.min(self.all()) }
+    }
 }
 
 /// The disk space that a job may use.
@@ -62,7 +83,6 @@ impl Ceilings {
         if budget.threads == Some(0) || budget.chunk_size == Some(0) {
             return usage("-j and --chunk-size must be at least 1".into());
         }
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let memory = budget.memory.unwrap_or_else(|| (machine::available_memory() / 4).max(LEAST_MEMORY));
         let mappable = machine::address_space();
         let memory = memory.min(most_memory(mappable));
@@ -70,7 +90,10 @@ impl Ceilings {
         Ok(Ceilings {
             memory: memory as usize,
             disk: Disk::new(budget)?,
-            threads: budget.threads.unwrap_or_else(cores).min(most_threads.min(MOST_THREADS as u64) as usize),
+            threads: Threads {
+                allowed: budget.threads.map_or_else(OnceLock::new, OnceLock::from),
+                most: most_threads.min(MOST_THREADS as u64) as usize,
+            },
             partitions: budget.partitions,
             chunk_size: budget.chunk_size,
             max_key: budget.max_key.unwrap_or(DEFAULT_MAX_KEY),

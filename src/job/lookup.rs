@@ -3,6 +3,7 @@
 use std::io::{BufWriter, Write};
 
 use super::scan::{Flow, Scanner};
+use crate::budget::Ceilings;
 use crate::error::Result;
 use crate::key::{Batch, KEY_PADDING, NumberRow, OwnedKey, Rows, Span, TextRow};
 use crate::report::{Printer, Render, write_error};
@@ -14,6 +15,11 @@ impl Scanner {
         let tables = self.pass(&Sieve::default(), || Table::of(keys), add)?.unwrap_or_default();
         Ok(counts(keys, &tables))
     }
+}
+
+/// What the tables take with which `keys` are looked up.
+pub(super) fn memory(ceilings: &Ceilings, keys: &[OwnedKey]) -> usize {
+    if keys.is_empty() { 0 } else { (ceilings.threads.all() + 1) * Table::memory_for(keys) }
 }
 
 /// The count of each of `keys` in all `tables` together.

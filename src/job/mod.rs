@@ -17,6 +17,7 @@ mod rows;
 mod scan;
 mod shares;
 mod shortlist;
+mod small;
 mod stored;
 
 use std::io::Write;
@@ -39,7 +40,7 @@ use crate::partition::Partitions;
 use crate::plan::{Budget, KeySpec, Order, Report, Style};
 use crate::progress::Progress;
 use crate::report::{Printer, Render};
-use crate::table::{Sieve, Table};
+use crate::table::Sieve;
 
 /// A count: how keys are made, which rows are wanted, and within what budget.
 ///
@@ -129,8 +130,7 @@ impl Job {
     fn run(&self, opened: Opened, render: &mut dyn Render, out: &mut (dyn Write + Send)) -> Result<Summary> {
         let wanted =
             self.report.keys.iter().map(|key| opened.extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
-        let reserved =
-            if wanted.is_empty() { 0 } else { (opened.ceilings.threads + 1) * Table::memory_for(&wanted) };
+        let reserved = lookup::memory(&opened.ceilings, &wanted);
         let scanner = Scanner::open(opened, reserved, &self.progress)?;
         if let Some(summary) = scanner.report_from_stores((&self.report, &wanted), render, out)? {
             return Ok(summary);
@@ -150,6 +150,9 @@ impl Job {
         render: &mut dyn Render,
         out: &mut (dyn Write + Send),
     ) -> Result<Summary> {
+        if let Some(summary) = scanner.report_if_small(&self.report, render, out)? {
+            return Ok(summary);
+        }
         // One more than is wanted tells whether there are more.
         let shortlist = match (self.report.order, self.report.top) {
             (Order::Count, Some(top)) => scanner.shortlist(top.saturating_add(1))?,

@@ -36,7 +36,7 @@ impl Plan {
         let Opened { input, extractor, .. } = opened;
         let chunk_size = ceilings
             .chunk_size
-            .unwrap_or((ceilings.memory / 128 / ceilings.threads).clamp(32 * KIB, MOST_CHUNK));
+            .unwrap_or((ceilings.memory / 128 / ceilings.threads.all()).clamp(32 * KIB, MOST_CHUNK));
         let reading = Reading {
             boundary: extractor.record_boundary(),
             chunk_size,
@@ -65,7 +65,7 @@ impl Plan {
             .map_or(u64::MAX, |bytes| 1 + bytes / chunk_size as u64);
         // Short writes cost more than another thread gains.
         let for_threads = usable - (partitions as usize * 16 * KIB).min(usable / 2).max(least_buffers);
-        let threads = (for_threads / per_thread).clamp(1, chunks.min(ceilings.threads as u64) as usize);
+        let threads = ceilings.threads.up_to(chunks.min((for_threads / per_thread) as u64) as usize);
         Some(Plan { threads, reading, limits, staging, buffers: usable - threads * per_thread })
     }
 }

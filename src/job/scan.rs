@@ -47,6 +47,11 @@ pub(crate) enum Flow {
     Abandon,
 }
 
+/// A pass's way to count into a table, which ends it if a key does not fit.
+pub(super) fn count_all(table: &mut Table, batch: Batch) -> Result<Flow> {
+    Ok(if table.add(batch)?.len() == 0 { Flow::Continue } else { Flow::Abandon })
+}
+
 impl Scanner {
     /// Divides the memory, of which the caller keeps `reserved`.
     pub fn open(opened: Opened, reserved: usize, progress: &Progress) -> Result<Self> {
@@ -239,7 +244,7 @@ pub(super) fn describe(input: &Input, skips: &Skips) -> Option<String> {
 
 pub(super) fn reading(input: &Input, extractor: &Extractor, ceilings: &Ceilings) -> Reading {
     let needed = input.decoder_memory();
-    let most_decoders = ceilings.threads.min(input.streams()).max(1);
+    let most_decoders = ceilings.threads.up_to(input.streams());
     let decoders = (ceilings.memory / 4 / needed.max(1)).clamp(1, most_decoders);
     // A later member of a compressed file may need more than its first.
     let decoder_share = 32 * most_decoders;

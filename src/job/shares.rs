@@ -95,7 +95,7 @@ impl Shares {
         let for_input =
             needs.input_bytes.map_or(usize::MAX, |bytes| 1 + (bytes / (128 * KIB) as u64) as usize);
         let fed = usable / (least_thread + GOOD_WORK + freed + longest_key);
-        let threads = fed.clamp(1, ceilings.threads.min(for_input));
+        let threads = ceilings.threads.up_to(fed.min(for_input));
         let least = least_space + threads * (least_thread + freed);
         let usable = usable.saturating_sub(MARGIN).max(least);
         let spare = (usable - least) / threads;

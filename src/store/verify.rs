@@ -25,7 +25,7 @@ impl Store {
             |ceilings| {
                 let fed = ceilings.memory.checked_sub(fixed)?
                     / (MIB / 2 + Reading::MEMORY + 2 * self.longest_key());
-                Some(fed.min(ceilings.threads)).filter(|&threads| threads > 0)
+                (fed > 0).then(|| ceilings.threads.up_to(fed))
             },
         )?;
         self.check_lengths()?;

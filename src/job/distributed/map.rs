@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use super::findings::Findings;
 use super::message::{Message, Note, PIECE};
-use super::{InputFile, MESSAGES, Plan, Task, lookup_memory};
+use super::{InputFile, MESSAGES, Plan, Task};
 use crate::block::{Frame, TEXT_BLOCK};
 use crate::budget::Ceilings;
 use crate::error::Result;
 use crate::extract::Extractor;
 use crate::input::{Input, Source};
+use crate::job::lookup;
 use crate::job::{Opened, Scanner};
 use crate::key::Router;
 use crate::partition::{Partition, Pressure};
@@ -31,7 +32,7 @@ impl Task {
         let extractor = Extractor::new(&plan.keys)?;
         let wanted =
             plan.report.keys.iter().map(|key| extractor.normalise(key)).collect::<Result<Vec<_>>>()?;
-        let reserved = lookup_memory(&wanted, ceilings) + MESSAGES;
+        let reserved = lookup::memory(ceilings, &wanted) + MESSAGES;
         let opened =
             Opened { ceilings: ceilings.clone(), keys: plan.keys.clone(), extractor, input, stores: vec![] };
         let mut scanner = Scanner::open(opened, reserved, &Progress::default())?;

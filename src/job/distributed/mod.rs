@@ -23,15 +23,14 @@ pub(crate) use merge::Merge;
 pub(crate) use message::{Inbox, Note};
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Job, Needs, Opened, Scanner, Shares};
+use super::{Engine, Job, Needs, Opened, Scanner, Shares, lookup};
 use crate::block::TEXT_BLOCK;
 use crate::budget::{Ceilings, KIB, MIB};
 use crate::error::{Error, Result};
 use crate::input::Source;
-use crate::key::{KeyType, OwnedKey};
+use crate::key::KeyType;
 use crate::plan::{Budget, KeySpec, Report};
 use crate::progress::Progress;
-use crate::table::Table;
 
 /// A task shares its machine with one for each other core, so its default cannot follow the machine.
 const TASK_MEMORY: u64 = 512 * MIB as u64;
@@ -118,7 +117,7 @@ impl Plan {
         let needs = Needs { shared: input.memory() + MESSAGES, ..Needs::default() };
         let task =
             Ceilings::new(&Budget { threads: plan.budget.threads.or(Some(1)), ..plan.budget.clone() })?;
-        let reserved = lookup_memory(&wanted, &task) + MESSAGES + FIXED_PARTITIONS;
+        let reserved = lookup::memory(&task, &wanted) + MESSAGES + FIXED_PARTITIONS;
         let ceilings = ceilings.clone();
         let trial = Scanner::open(Opened { ceilings: task, ..opened }, reserved, &job.progress)?;
         plan.partitions = trial.engine.shares.partitions;
@@ -165,10 +164,6 @@ fn shared_path(source: &Source) -> Result<PathBuf> {
 
 fn not_shared(what: &str) -> Error {
     Error::Usage(format!("a cluster cannot read {what}; name regular files that all its machines see"))
-}
-
-fn lookup_memory(wanted: &[OwnedKey], ceilings: &Ceilings) -> usize {
-    if wanted.is_empty() { 0 } else { (ceilings.threads + 1) * Table::memory_for(wanted) }
 }
 
 /// What a [`Task`] does.

@@ -11,7 +11,7 @@ use fearless_simd::dispatch;
 use super::{Shortlist, TRIAL_SHARE, each_prefetched, kth_count};
 use crate::budget::Buffer;
 use crate::error::Result;
-use crate::job::scan::{Flow, Scanner};
+use crate::job::scan::{Flow, Scanner, count_all};
 use crate::key::hash::scale;
 use crate::key::{Batch, Hasher, Picker, Router};
 use crate::partition::Scatter;
@@ -100,11 +100,8 @@ impl Scanner {
     /// Counts the keys that `sieve` lets through. All others count less than `bar`.
     fn recount(&self, sieve: &Sieve, k: usize, bar: u16) -> Result<Option<Shortlist>> {
         let engine = &self.engine;
-        let add = |table: &mut Table, batch: Batch| {
-            Ok(if table.add(batch)?.len() == 0 { Flow::Continue } else { Flow::Abandon })
-        };
         let mut tables =
-            self.pass(sieve, || Table::new(engine.shares.phase_one / 2, 0), add)?.unwrap_or_default();
+            self.pass(sieve, || Table::new(engine.shares.phase_one / 2, 0), count_all)?.unwrap_or_default();
         let Some(mut all) = tables.pop() else { return Ok(None) };
         let mut missed = 0;
         for table in tables {
