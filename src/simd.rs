@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fearless_simd::Level;
+use fearless_simd::{Level, Simd};
 
 use crate::error::{Error, Result};
 
@@ -51,6 +51,16 @@ pub(crate) fn level() -> Level {
 /// As [`level`], but a misspelt cap is an error: a benchmark would measure the wrong thing.
 pub(crate) fn checked_level() -> Result<Level> {
     LEVEL.clone().map_err(Error::Usage)
+}
+
+/// Whether one instruction moves the chosen bytes of a vector to its start. This costs nothing at run time.
+#[inline(always)]
+pub(crate) fn compresses<S: Simd>(simd: S) -> bool {
+    match simd.level() {
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        Level::Avx512(_) => true,
+        _ => false,
+    }
 }
 
 /// Starts loading `item` into the cache, so that a later use does not wait for memory.

@@ -7,6 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{mask8x64, u8x16, u8x64, u32x8};
 
 use crate::key::Span;
+use crate::simd::compresses;
 
 /// Bytes that one mask covers.
 pub(super) const BLOCK: usize = 64;
@@ -108,10 +109,19 @@ pub(super) fn find<S: Simd>(
 
 /// Writes `base` plus the position of each set bit to the start of `out`, and returns how many.
 ///
-/// It has no branch, and overwrites up to [`FLATTEN_ROOM`] items.
+/// It overwrites up to [`FLATTEN_ROOM`] items.
 #[inline(always)]
 pub(super) fn flatten<S: Simd>(simd: S, mask: u64, base: usize, out: &mut [u32]) -> usize {
     let out = &mut out[..FLATTEN_ROOM];
+    if compresses(simd) {
+        let (count, lanes) = (mask.count_ones() as usize, u8x64::from_fn(simd, |lane| lane as u8));
+        let positions = lanes.compress(mask8x64::from_bitmask(simd, mask)).to_array();
+        let halves = out.chunks_exact_mut(BLOCK / 2).zip(positions.chunks_exact(BLOCK / 2));
+        for (out, positions) in halves.take(1 + usize::from(count > BLOCK / 2)) {
+            out.iter_mut().zip(positions).for_each(|(offset, &at)| *offset = base as u32 + u32::from(at));
+        }
+        return count;
+    }
     let mut base = u32x8::splat(simd, base as u32);
     for (index, byte) in mask.to_le_bytes().into_iter().enumerate() {
         let (positions, before) =
