@@ -138,6 +138,11 @@ RECIPES: dict[str, Recipe] = {
     "ids.txt": drawn(samples.sparse_ids, 10 * MILLION),
     "uuids.txt": drawn(samples.uuids, 6 * MILLION),
     "uuids-large.txt": drawn(samples.uuids, 40 * MILLION),
+    "ipv6-large.txt": drawn(samples.ipv6, 30 * MILLION),
+    "ids-large.txt": drawn(samples.sparse_ids, 60 * MILLION),
+    "mail.txt": drawn(samples.mail_addresses, 45 * MILLION),
+    "times.txt": drawn(samples.times, 45 * MILLION),
+    "serials.txt": drawn(samples.serial_numbers, 110 * MILLION),
     "long-keys.txt": drawn(samples.long_keys, MILLION // 2),
     "drift.txt": drawn(samples.drifting, 20 * MILLION),
 }

@@ -3,6 +3,7 @@
 import gzip
 import subprocess
 from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 from ipaddress import IPv6Address
 from pathlib import Path
 from random import Random
@@ -56,6 +57,31 @@ def uuids(records: int) -> list[str]:
 
 def long_keys(records: int) -> list[str]:
     return _from_pool(records, lambda random: random.randbytes(512).hex())
+
+
+def mail_addresses(records: int) -> Iterator[str]:
+    """A few are common, and about one line in three is a new one."""
+    random, hosts = Random(0), ("example.com", "example.net", "example.org", "mail.example")
+
+    def address(number: int) -> str:
+        return f"{random.randbytes(random.randint(3, 6)).hex()}.{number % 97}@{random.choice(hosts)}\n"
+
+    pool = [address(number) for number in range(records // 2 + 1)]
+    return (pool[int(random.random() ** 3 * len(pool))] for _ in range(records))
+
+
+def times(records: int) -> Iterator[str]:
+    """Twenty a second, to the millisecond and in order."""
+    random, start = Random(0), datetime(2026, 1, 1)
+    for done in range(0, records, 20):
+        second = start + timedelta(seconds=done // 20)
+        thousandths = sorted(random.choices(range(1000, 2000), k=min(20, records - done)))
+        prefix = f"{second}."
+        yield "".join(f"{prefix}{str(thousandth)[1:]}\n" for thousandth in thousandths)
+
+
+def serial_numbers(records: int) -> Iterator[str]:
+    return (f"A{number}\n" for number in range(records))
 
 
 def drifting(records: int) -> Iterator[str]:

@@ -77,6 +77,17 @@ impl Encoder {
         self.compressed_block(plain, (plain.len(), rows), (content, compression))
     }
 
+    /// The `rows` that [`texts::write_row`] wrote before the padding of `padded`, less what each key shares
+    /// with the one before, if they then take at most `most` bytes.
+    pub fn prefixed(&mut self, padded: &[u8], rows: usize, most: usize) -> Option<Block<'_>> {
+        let room = room_for_rows(&mut self.text_rows, most);
+        let (len, keys_len) = dispatch!(simd::level(), simd => rewrite_prefixed(simd, room, padded))?;
+        let plain = &self.text_rows[..len];
+        self.head.resize(HEADER, 0);
+        write_header(&mut self.head, plain, keys_len, rows, (Content::Prefixed, Compression::None));
+        Some(Block { parts: [&self.head, plain], rows })
+    }
+
     /// Gives `sink` one block of `rows` that are mostly in order, and whose keys and
     /// [`ROW_OVERHEAD`]s fit in three quarters of a [`TEXT_BLOCK`].
     ///
@@ -112,8 +123,8 @@ impl Encoder {
         } else if compression != Compression::None {
             let len = self.compress(plain, compression).map_err(Error::io("compress a block"))?;
             // LZ4 is at its slowest where it gains least, as on hashes, and on what stems have left.
-            let (percent, rests) = if content == Content::Stemmed { (66, 63) } else { (87, 15) };
-            let gains_little = plain.len() > TEXT_BLOCK / 8 && len > plain.len() * percent / 100;
+            let (percent, rests) = if content == Content::Stemmed { (66, 63) } else { (75, 15) };
+            let gains_little = plain.len() > TEXT_BLOCK / 32 && len > plain.len() * percent / 100;
             self.lz4_rests = if gains_little { rests } else { 0 };
             if len < plain.len() {
                 write_header(
@@ -206,6 +217,21 @@ fn write_prefixed_rows<S: Simd>(simd: S, plain: &mut [u8], bytes: &[u8], rows: &
         before = row.key;
     }
     len
+}
+
+/// Writes the plain rows of `padded` as prefixed ones, if `out` has room for them and for padding.
+/// Returns the bytes written, and the length of the keys.
+#[inline(always)]
+fn rewrite_prefixed<S: Simd>(simd: S, out: &mut [u8], padded: &[u8]) -> Option<(usize, usize)> {
+    let end = padded.len() - KEY_PADDING;
+    let (mut rest, mut len, mut keys_len, mut before) = (&padded[..end], 0, 0, Span::default());
+    while !rest.is_empty() {
+        let (key, count) = texts::take_row(&mut rest, end)?;
+        let room = out.get_mut(len..len + varint::LONGEST + ROW_OVERHEAD + key.len() + KEY_PADDING)?;
+        len += texts::write_prefixed_row(simd, room, padded, (before, key), count);
+        (keys_len, before) = (keys_len + key.len(), key);
+    }
+    Some((len, keys_len))
 }
 
 /// Writes as many of `rows` as one block holds. Returns the bytes and the rows written.

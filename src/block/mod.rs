@@ -57,7 +57,7 @@ enum Content {
     /// Texts and their counts.
     Texts = 3,
     /// Texts without what each shares with the one before. The header gives the length of all the
-    /// whole keys, in place of the payload's. Only temporary runs hold these.
+    /// whole keys, in place of the payload's. Only runs and private partitions hold these.
     Prefixed = 4,
     /// Texts without their [`Stems`]. Only private partitions hold these.
     Stemmed = 5,

@@ -4,7 +4,7 @@
 //! past the end of a span into whatever follows, so a caller masks those bits away.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x64, u8x16, u8x64, u32x8};
+use fearless_simd::{mask8x64, u8x16, u8x64, u32x8, u32x16};
 
 use crate::key::Span;
 use crate::simd::compresses;
@@ -116,9 +116,12 @@ pub(super) fn flatten<S: Simd>(simd: S, mask: u64, base: usize, out: &mut [u32])
     if compresses(simd) {
         let (count, lanes) = (mask.count_ones() as usize, u8x64::from_fn(simd, |lane| lane as u8));
         let positions = lanes.compress(mask8x64::from_bitmask(simd, mask)).to_array();
-        let halves = out.chunks_exact_mut(BLOCK / 2).zip(positions.chunks_exact(BLOCK / 2));
-        for (out, positions) in halves.take(1 + usize::from(count > BLOCK / 2)) {
-            out.iter_mut().zip(positions).for_each(|(offset, &at)| *offset = base as u32 + u32::from(at));
+        for at in (0..BLOCK).step_by(16) {
+            if at == BLOCK / 2 && count <= at {
+                break;
+            }
+            (u32x16::from_fn(simd, |lane| positions[at + lane].into()) + base as u32)
+                .store_slice(&mut out[at..at + 16]);
         }
         return count;
     }

@@ -26,11 +26,15 @@ pub(crate) struct Intake {
 /// distinct keys and not the rows. It is called off if the first partitions show that it does not pay.
 #[derive(Default)]
 struct Sweep {
+    /// Where the last one stopped: the partitions that it merged would show too little gain.
+    first: u32,
     /// Partitions that have been started, and finished.
     started: u32,
     finished: u32,
     rows_before: u64,
     rows_after: u64,
+    /// Whether the space may run out before the next.
+    is_urgent: bool,
 }
 
 impl Intake {
@@ -88,11 +92,15 @@ impl Intake {
         if space.used() < self.sweep_at.load(Relaxed) {
             return None;
         }
+        sweep.is_urgent |= space.used() >= space.capacity() / 2;
         let judged = sweep.finished > kept.len() as u32 / 64;
-        if sweep.started < kept.len() as u32 && !(judged && sweep.rows_after > sweep.rows_before / 4 * 3) {
+        // The rows that a sweep leaves are written and read once more, which is worth more if it saves a pass.
+        let most_left = if sweep.is_urgent { 0.75 } else { 0.55 };
+        let pays = !judged || sweep.rows_after as f64 <= sweep.rows_before as f64 * most_left;
+        if sweep.started < kept.len() as u32 && pays {
             self.sweep_at.store(0, Relaxed);
             sweep.started += 1;
-            return Some(kept.start + sweep.started - 1);
+            return Some(kept.start + (sweep.first + sweep.started - 1) % kept.len() as u32);
         }
         // Waiting for the space in use to double keeps the total work linear. There is an earlier
         // try before the disk is first touched, and before the space runs out.
@@ -100,7 +108,8 @@ impl Intake {
         let last_chances = [space.memory(), space.capacity()].map(|limit| limit / 8 * 7);
         let next = last_chances.into_iter().find(|&chance| chance > used + used / 4).unwrap_or(u64::MAX);
         self.sweep_at.store(next.min((2 * used).max(last_chances[0])), Relaxed);
-        *sweep = Sweep::default();
+        *sweep =
+            Sweep { first: (sweep.first + sweep.started) % (kept.len() as u32).max(1), ..Sweep::default() };
         None
     }
 }

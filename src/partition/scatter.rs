@@ -111,12 +111,16 @@ impl<T: Pod> Lane<T> {
         Ok(())
     }
 
-    /// Calls `seal` on each buffer that is not empty, with its rows, and empties it.
-    fn drain(&mut self, mut seal: impl FnMut(usize, &mut [T], usize) -> Result<()>) -> Result<()> {
+    /// Calls `seal` on each buffer that is not empty, with `padding` items more and its rows, and empties it.
+    fn drain(
+        &mut self,
+        padding: usize,
+        mut seal: impl FnMut(usize, &mut [T], usize) -> Result<()>,
+    ) -> Result<()> {
         for (partition, (buffer, fill)) in self.items.chunks_mut(self.stride).zip(&mut self.fills).enumerate()
         {
             if let (fill @ 1.., rows) = std::mem::take(fill) {
-                seal(partition, &mut buffer[..fill as usize], rows as usize)?;
+                seal(partition, &mut buffer[..fill as usize + padding], rows as usize)?;
             }
         }
         Ok(())
@@ -144,7 +148,7 @@ impl Lane<u8> {
                     sealer.long_text(partition, bytes, span, weight(i))?;
                     continue;
                 }
-                sealer.texts(partition, &buffer[..*fill as usize], *rows as usize, spelling)?;
+                sealer.texts(partition, &buffer[..*fill as usize + KEY_PADDING], *rows as usize, spelling)?;
                 (*fill, *rows) = (0, 0);
             }
             *fill += write(&mut buffer[*fill as usize..], i, span, weight(i)) as u32;
@@ -228,7 +232,9 @@ impl Scatter {
             }))?;
         }
         if stemmer.spelling() != spelling {
-            lane.drain(|partition, plain, rows| sealer.texts(partition, plain, rows, spelling))?;
+            lane.drain(KEY_PADDING, |partition, padded, rows| {
+                sealer.texts(partition, padded, rows, spelling)
+            })?;
         }
         Ok(())
     }
@@ -237,13 +243,15 @@ impl Scatter {
     pub fn finish(self) -> Result<()> {
         let (mut sealer, spelling) = (self.sealer, self.stemmer.spelling());
         if let Some(mut lane) = self.singles {
-            lane.drain(|partition, singles, _| sealer.singles(partition, singles))?;
+            lane.drain(0, |partition, singles, _| sealer.singles(partition, singles))?;
         }
         if let Some(mut lane) = self.numbers {
-            lane.drain(|partition, rows, _| sealer.numbers(partition, rows))?;
+            lane.drain(0, |partition, rows, _| sealer.numbers(partition, rows))?;
         }
         if let Some(mut lane) = self.texts {
-            lane.drain(|partition, plain, rows| sealer.texts(partition, plain, rows, spelling))?;
+            lane.drain(KEY_PADDING, |partition, padded, rows| {
+                sealer.texts(partition, padded, rows, spelling)
+            })?;
         }
         Ok(())
     }

@@ -2,31 +2,45 @@
 //!
 //! Numbers are sorted, which merges equal ones and leaves small differences to pack: about 1.7 bytes
 //! for a random address. Where they are spread evenly, sorting by the top bits alone does as well.
+//!
+//! Texts that come in order, as times and serial numbers do, shrink as much by leaving out what each
+//! shares with the one before as by LZ4, and several times as fast.
 
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use super::Partitions;
-use crate::block::Encoder;
 use crate::block::texts::Spelling;
+use crate::block::{Compression, Encoder};
 use crate::error::Result;
-use crate::key::{NumberRow, Rows, Span, TextRow};
+use crate::key::{KEY_PADDING, NumberRow, Rows, Span, TextRow};
 use crate::radix;
 
-/// After a block that a full sort did little for, this many are only grouped.
-const GROUPED_BLOCKS: u8 = 31;
+/// One in so many blocks shows whether a quicker way packs the others well enough.
+const BLOCKS_PER_TRIAL: usize = 32;
 
 pub(super) struct Sealer {
     pub to: Arc<Partitions>,
     encoder: Encoder,
     singles: Vec<u32>,
     rows: Vec<NumberRow>,
-    to_group: u8,
+    to_group: usize,
+    text_blocks: usize,
+    /// Whether texts are only to leave out the prefixes that they share.
+    prefixes: bool,
 }
 
 impl Sealer {
     pub fn new(to: &Arc<Partitions>) -> Self {
-        Sealer { to: Arc::clone(to), encoder: Encoder::default(), singles: vec![], rows: vec![], to_group: 0 }
+        Sealer {
+            to: Arc::clone(to),
+            encoder: Encoder::default(),
+            singles: vec![],
+            rows: vec![],
+            to_group: 0,
+            text_blocks: 0,
+            prefixes: false,
+        }
     }
 
     #[inline(never)]
@@ -48,7 +62,7 @@ impl Sealer {
             let width = u32::BITS - (singles[0] ^ singles[len - 1]).leading_zeros();
             let grouped_bits = len * (radix::ungrouped_bits(len, width) as usize + 2);
             if self.to.router.is_private() && grouped_bits / 8 <= block.len() + block.len() / 8 {
-                self.to_group = GROUPED_BLOCKS;
+                self.to_group = BLOCKS_PER_TRIAL - 1;
             }
             return self.to.append(partition as u32, block);
         }
@@ -68,15 +82,29 @@ impl Sealer {
         self.to.append(partition as u32, self.encoder.numbers(merge_equal(rows)))
     }
 
+    /// The rows are followed by [`KEY_PADDING`].
     #[inline(never)]
-    pub fn texts(&mut self, partition: usize, plain: &[u8], rows: usize, spelling: Spelling) -> Result<()> {
+    pub fn texts(&mut self, partition: usize, padded: &[u8], rows: usize, spelling: Spelling) -> Result<()> {
         if !self.to.offer(partition, rows) {
             return Ok(());
         }
-        self.to.append(
-            partition as u32,
-            self.encoder.texts(plain, (rows, spelling), self.to.pressure.compression())?,
-        )
+        let (plain, compression) = (&padded[..padded.len() - KEY_PADDING], self.to.pressure.compression());
+        let may_prefix =
+            self.to.router.is_private() && (spelling, compression) == (Spelling::Whole, Compression::Lz4);
+        let (worthwhile, is_trial) = (plain.len() / 4 * 3, self.text_blocks.is_multiple_of(BLOCKS_PER_TRIAL));
+        self.text_blocks += 1;
+        if may_prefix
+            && self.prefixes
+            && !is_trial
+            && let Some(block) = self.encoder.prefixed(padded, rows, worthwhile)
+        {
+            return self.to.append(partition as u32, block);
+        }
+        let block = self.encoder.texts(plain, (rows, spelling), compression)?;
+        let as_good = worthwhile.min(block.len() + block.len() / 4);
+        self.to.append(partition as u32, block)?;
+        self.prefixes = may_prefix && is_trial && self.encoder.prefixed(padded, rows, as_good).is_some();
+        Ok(())
     }
 
     /// A key that is longer than a buffer makes a block by itself.

@@ -7,6 +7,7 @@ from ..goals import disk_at_most, faster, memory_within, no_disk, spill_per_reco
 from ..model import Job, Match
 from ..questions import CLICKHOUSE, Ask, Keys, count_job, hashtally, peers
 from .headline import CLIENT, IPS, PATH, URLS
+from .width import LARGE
 
 STATS = '--stats "$STATS"'
 HELD = Ask(peer_memory=256)
@@ -24,6 +25,10 @@ def jobs(_scale: float) -> Iterator[Job]:
         yield count_job(f"{name}, one pass", keys, piped, usual, rivals=clickhouse)
         halved, half = replace(piped, options="--disk $((PEER_DISK / 2))"), disk_at_most(0.5, CLICKHOUSE)
         yield count_job(f"{name}, one pass, tight --disk", keys, halved, half, rivals=clickhouse)
+
+    for name, keys in LARGE.items():
+        clickhouse, usual = peers(keys, HELD)[:1], disk_at_most(0.75, CLICKHOUSE)
+        yield count_job(f"{name}, one pass", keys, replace(HELD, piped=True), usual, rivals=clickhouse)
 
     everything = replace(HELD, top=None)
     clickhouse = peers(URLS, everything)[:1]

@@ -50,6 +50,16 @@ UNTUNED = {
     "5,000 files": sql_only(log_field("many/*", 7)),
 }
 
+LARGE = {
+    "UUIDs, 1.5 GB": replace(URLS, input="uuids-large.txt"),
+    "log lines, 1.8 GB": replace(URLS, input="log.txt"),
+    "mail addresses, 1.1 GB": replace(URLS, input="mail.txt"),
+    "times, 1.1 GB": replace(URLS, input="times.txt"),
+    "serial numbers, 1.1 GB": replace(URLS, input="serials.txt"),
+    "IPv6, 1.1 GB": replace(UNTUNED["IPv6"], input="ipv6-large.txt"),
+    "sparse ids, 1.2 GB": replace(UNTUNED["sparse ids"], input="ids-large.txt"),
+}
+
 
 def reports() -> Iterator[Job]:
     for kind, keys in (("ips", IPS), ("urls", URLS)):
@@ -100,8 +110,9 @@ def untuned() -> Iterator[Job]:
 
 def large() -> Iterator[Job]:
     """Inputs of over 1 GB on the paths that the headline does not take."""
-    yield count_job("UUIDs, 1.5 GB", replace(URLS, input="uuids-large.txt"), TOP, faster(2))
-    yield count_job("whole log lines, 1.8 GB", replace(URLS, input="log.txt"), TOP, faster(2))
+    for name, keys in LARGE.items():
+        yield count_job(f"{name}, top 10", keys, TOP, faster(2))
+        yield count_job(f"{name}, all", keys, Ask(top=None), faster(2), discard=True)
     yield count_job("ips, pipe, 1.4 GB", replace(IPS, input="ips.txt"), Ask(piped=True), faster(2))
     piped = Ask(piped=True, peer_memory=256)
     yield count_job("urls, pipe, 2.2 GB", replace(URLS, input="urls.txt"), piped, faster(2))

@@ -4,28 +4,28 @@ mod find;
 mod parse;
 mod v6;
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
 use fearless_simd::{Level, dispatch};
 
 pub(super) use self::find::{FindIps, holds_address};
 pub(super) use self::parse::leading;
 use super::hints;
-use super::stage::{Numbers, Output, Pieces, Stage, Texts};
+use super::stage::{Numbers, Output, Pieces, Stage, Texts, span};
 use crate::error::Result;
+
+const OCTETS: usize = size_of::<u128>();
 
 /// Each piece starts with an address.
 pub(super) struct Ips {
     level: Level,
     v4: Numbers,
     v6: Texts,
-    /// For each piece that is no plain IPv4 address, its IPv6 address or zeros.
-    octets: Vec<[u8; 16]>,
 }
 
 impl Ips {
     pub fn new(level: Level) -> Self {
-        Ips { level, v4: Numbers::default(), v6: Texts::default(), octets: Vec::new() }
+        Ips { level, v4: Numbers::default(), v6: Texts::default() }
     }
 }
 
@@ -36,23 +36,29 @@ impl Stage for Ips {
             parse::v4_each(simd, bytes, spans, self.v4.values_for(spans));
             self.v4.mark_unread(|value| value >> 32 != 0);
         });
-        if let others @ [_, ..] = self.v4.unread() {
-            self.octets.resize(others.len(), [0; 16]);
-            dispatch!(self.level, simd => v6::read_each(simd, bytes, spans, others, &mut self.octets));
+        // Each of the other pieces gets the room of an IPv6 key, which most of them then are.
+        let Texts { bytes: keys, spans: v6_spans, weights: v6_weights } = &mut self.v6;
+        keys.resize(OCTETS * self.v4.unread().len(), 0);
+        if let (others @ [_, ..], (all, _)) = (self.v4.unread(), keys.as_chunks_mut()) {
+            dispatch!(self.level, simd => v6::read_each(simd, bytes, spans, others, all));
         }
-        let mut plain_v6 = self.octets.iter().map(|&octets| Ipv6Addr::from(octets));
+        let mut rooms = keys.as_chunks_mut::<OCTETS>().0.iter_mut().zip((0..).step_by(OCTETS));
         dispatch!(self.level, simd => self.v4.finish(weights, out, #[inline(always)] |row, out| {
-            let piece = spans[row];
-            let address = match plain_v6.next().filter(|address| !address.is_unspecified()) {
-                Some(address) => Some(address.to_canonical()),
-                None => leading(simd, bytes, piece),
-            };
-            match address {
-                Some(IpAddr::V4(address)) => return Ok(Some(address.to_bits().into())),
-                Some(IpAddr::V6(address)) => {
-                    self.v6.push(piece.start, pieces.weight(row), out, |key| key.extend_from_slice(&address.octets()))?;
+            let (piece, (octets, start)) = (spans[row], rooms.next().expect("room for each"));
+            // Pieces that were declined start with zeros, and so do those that map an IPv4 address.
+            if octets.starts_with(&[0; 8]) {
+                match leading(simd, bytes, piece) {
+                    Some(IpAddr::V4(address)) => return Ok(Some(address.to_bits().into())),
+                    Some(IpAddr::V6(address)) => *octets = address.octets(),
+                    None => {
+                        out.notes.skip(piece.start, || hints::no_address(piece.of(bytes)));
+                        return Ok(None);
+                    }
                 }
-                None => out.notes.skip(piece.start, || hints::no_address(piece.of(bytes))),
+            }
+            v6_spans.push(span(start, start + OCTETS));
+            if let Some(weight) = pieces.weight(row) {
+                v6_weights.push(weight);
             }
             Ok(None)
         }))?;

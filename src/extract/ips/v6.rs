@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use fearless_simd::prelude::*;
+use fearless_simd::{mask8x64, u8x16, u8x64};
 
 use super::parse::{ends_cleanly, v4};
 use crate::extract::scan::{BLOCK, between, equal, load, low_bits};
@@ -17,7 +18,7 @@ const LONGEST: usize = 40;
 #[inline(always)]
 pub(super) fn read<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(IpAddr, usize)> {
     let mut octets = [0; 16];
-    let end = Scanned::new(simd, bytes, piece).read(bytes, piece, &mut octets)?;
+    let end = Scanned::new(simd, bytes, piece).read(simd, bytes, piece, &mut octets)?;
     Some((Ipv6Addr::from(octets).to_canonical(), end))
 }
 
@@ -34,7 +35,7 @@ pub(super) fn read_each<S: Simd>(simd: S, bytes: &[u8], pieces: &[Span], rows: &
         }
         for ((scanned, &row), octets) in scanned.iter().zip(rows).zip(all) {
             let piece = pieces[row as usize];
-            let end = scanned.read(bytes, piece, octets);
+            let end = scanned.read(simd, bytes, piece, octets);
             if !end.is_some_and(|end| ends_cleanly(bytes, end, piece.end as usize)) {
                 *octets = [0; 16];
             }
@@ -70,7 +71,7 @@ impl Scanned {
 
     /// Fills `octets` with the address that `piece` starts with, and returns the index after it.
     #[inline(always)]
-    fn read(&self, bytes: &[u8], piece: Span, octets: &mut [u8; 16]) -> Option<usize> {
+    fn read<S: Simd>(&self, simd: S, bytes: &[u8], piece: Span, octets: &mut [u8; 16]) -> Option<usize> {
         let (start, colons) = (piece.start as usize, self.colons);
         // The run of digits and colons, less a last colon that is only punctuation.
         let mut len = (self.hex | colons).trailing_ones() as usize;
@@ -80,14 +81,13 @@ impl Scanned {
         }
         len -= (colons >> (len - 1) & !gaps >> (len - 2) & 1) as usize;
         let hex = self.hex & low_bits(len);
-        let (mut ends, mut room) = (hex & !(hex >> 1), 8);
+        let (mut ends, mut room, mut dotted) = (hex & !(hex >> 1), 8, 0);
         let before_gap = (ends & gaps.wrapping_sub(1)).count_ones();
-        *octets = [0; 16];
         if bytes[start + len] == b'.'
             && let Some(last) = (hex & !(hex << 1)).checked_ilog2().filter(|_| hex >> (len - 1) != 0)
             && let Some((tail, end)) = v4(bytes, span(start + last as usize, piece.end as usize))
         {
-            octets[12..].copy_from_slice(&tail.octets());
+            dotted = tail.to_bits();
             (ends, room, len) = (ends & low_bits(last as usize), 6, end - start);
         }
         let left_out = usize::checked_sub(room, ends.count_ones() as usize)?;
@@ -96,11 +96,16 @@ impl Scanned {
             return None;
         }
 
-        let (groups, mut slots) = (octets.as_chunks_mut::<2>().0, !(low_bits(left_out) << before_gap));
-        while ends != 0 {
-            let at = LONGEST.min(ends.trailing_zeros() as usize);
-            groups[slots.trailing_zeros() as usize % 8].copy_from_slice(&self.values[at..at + 2]);
-            (ends, slots) = (ends & (ends - 1), slots & slots.wrapping_sub(1));
+        let groups =
+            u8x64::load_array_ref(simd, &self.values).compress(mask8x64::from_bitmask(simd, 3 * ends));
+        let groups = groups.split().0.split().0;
+        let (lanes, gap) = (u8x16::from_fn(simd, |lane| lane as u8), 2 * before_gap as u8);
+        let after_gap = lanes
+            .simd_ge(gap + 2 * left_out as u8)
+            .select(lanes - 2 * left_out as u8, u8x16::splat(simd, 0x80));
+        groups.swizzle_dyn_precise(lanes.simd_lt(gap).select(lanes, after_gap)).store_array(octets);
+        if room < 8 {
+            octets[12..].copy_from_slice(&dotted.to_be_bytes());
         }
         Some(start + len)
     }

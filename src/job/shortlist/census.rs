@@ -1,4 +1,4 @@
-//! The commonest texts of a file with little skew, in two quick passes and with no partitions.
+//! The commonest keys of a file with little skew, in two quick passes and with no partitions.
 //!
 //! The first pass keeps no key: it only adds to one of millions of small counters, chosen by hash, so
 //! a counter bounds the counts of its keys. The second counts exactly the few keys whose counters are
@@ -73,7 +73,7 @@ impl Scanner {
         let add = |census: &mut Census, batch: Batch| {
             census.add(batch, &hasher);
             let is_due = |trial: &mut Trial| self.share_read() >= TRIAL_SHARE && trial.is_telling(k, len);
-            let Some(failed) = census.trial.take_if(is_due).filter(|trial| !trial.is_promising(k, len))
+            let Some(failed) = census.trial.take_if(is_due).filter(|trial| !trial.is_promising(k, rows, len))
             else {
                 return Ok(Flow::Continue);
             };
@@ -81,7 +81,7 @@ impl Scanner {
             Ok(Flow::Abandon)
         };
         let Some(threads) = self.pass(&Sieve::default(), start, add)? else {
-            return Ok(if seldom_repeat.into_inner() {
+            return Ok(if seldom_repeat.into_inner() && !self.engine.key_type.is_numeric() {
                 self.repeats(k, rows)?.map(Shortlist::Within)
             } else {
                 None
@@ -157,8 +157,10 @@ impl Trial {
     }
 
     /// Whether keys are many, and `k` of them look like standing out from those that meet by chance.
-    fn is_promising(&self, k: usize, counters: usize) -> bool {
-        let stand_out = self.seconds as f64 > 2.0 * self.by_chance(counters) || self.high >= k as u64;
+    fn is_promising(&self, k: usize, rows: u64, counters: usize) -> bool {
+        // The higher the counts, the more alike they are, and then two keys in a counter outdo any one.
+        let lead = if rows > 3 * counters as u64 { 16.0 } else { 2.0 };
+        let stand_out = self.seconds as f64 > lead * self.by_chance(counters) || self.high >= k as u64;
         stand_out && (self.firsts > FEW_KEYS || self.firsts > self.rows / 8)
     }
 }

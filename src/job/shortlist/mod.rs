@@ -19,7 +19,7 @@ use super::scan::{Flow, Scanner};
 use crate::budget::{Buffer, MIB};
 use crate::error::Result;
 use crate::key::hash::scale;
-use crate::key::{Batch, Hasher, Keys, Picker, Router};
+use crate::key::{Batch, Hasher, Keys, NumberRow, Picker, Router};
 use crate::partition::{Partitions, Scatter};
 use crate::simd::prefetch;
 use crate::table::{Sieve, Table};
@@ -96,13 +96,8 @@ impl Scanner {
             }
             let flow = self.skim(skim, batch, k, &hasher)?;
             // Weights would fill the census's small counters.
-            if let (Flow::Abandon, None, Keys::Texts { spans: spans @ [_, ..], .. }) =
-                (flow, batch.weights, batch.keys)
-            {
-                key_len.store(
-                    (spans.iter().map(|span| 1 + span.len()).sum::<usize>() / spans.len()) as u64,
-                    Relaxed,
-                );
+            if flow == Flow::Abandon && batch.weights.is_none() && batch.len() > 0 {
+                key_len.store(mean_len(batch.keys), Relaxed);
             }
             Ok(flow)
         };
@@ -111,13 +106,10 @@ impl Scanner {
         }
         // Reading twice costs less than partitions do only where keys make up most of what is read.
         let (rows, key_len) = ((rows.into_inner() as f64 / self.share_read()) as u64, key_len.into_inner());
+        let spelt_len = if self.engine.key_type.is_numeric() { 2 * key_len } else { key_len };
         let is_mostly_keys =
-            self.input.stored_bytes().is_some_and(|all| rows.saturating_mul(key_len) >= all / 2);
-        let proved = if is_mostly_keys && !self.engine.key_type.is_numeric() {
-            self.census(k, rows, key_len)?
-        } else {
-            None
-        };
+            self.input.stored_bytes().is_some_and(|all| rows.saturating_mul(spelt_len) >= all / 2);
+        let proved = if is_mostly_keys { self.census(k, rows, key_len)? } else { None };
         Ok(proved.unwrap_or(Shortlist::Within(Sieve::default())))
     }
 
@@ -152,6 +144,19 @@ impl Scanner {
         skim.trial = Trial::Over;
         let hopeless = kth < bucket * LEAST_LEAD as f64;
         Ok(if read < 0.5 && hopeless { Flow::Abandon } else { Flow::Continue })
+    }
+}
+
+/// About what each of `keys` takes in a partition, or 0 for numbers whose quotients pack as singles.
+fn mean_len(keys: Keys) -> u64 {
+    match keys {
+        Keys::Texts { spans, .. } => {
+            (spans.iter().map(|span| 1 + span.len()).sum::<usize>() / spans.len()) as u64
+        }
+        Keys::Numbers(numbers) if numbers.iter().any(|&number| number >> 42 != 0) => {
+            size_of::<NumberRow>() as u64
+        }
+        Keys::Numbers(_) => 0,
     }
 }
 
