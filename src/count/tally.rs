@@ -101,7 +101,9 @@ impl Tally {
     pub fn drain(&mut self, residue: Residue, sink: &mut dyn Collect) -> Result<u64> {
         let Tally { table, numbers, counts, marked, .. } = self;
         let seen = &mut self.seen[..std::mem::take(&mut self.used)];
-        table.rows(&mut |batch| {
+        // A number that is left out would keep its bit, and so be listed as another key.
+        let least = if seen.is_empty() { sink.least_count() } else { 0 };
+        table.rows_from(least, &mut |batch| {
             let Keys::Numbers(quotients) = batch.keys else { return sink.take(batch) };
             counts.clear();
             counts.extend(quotients.iter().enumerate().map(|(index, &quotient)| {

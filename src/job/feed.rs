@@ -95,7 +95,7 @@ impl Intake {
         sweep.is_urgent |= space.used() >= space.capacity() / 2;
         let judged = sweep.finished > kept.len() as u32 / 64;
         // The rows that a sweep leaves are written and read once more, which is worth more if it saves a pass.
-        let most_left = if sweep.is_urgent { 0.75 } else { 0.55 };
+        let most_left = if sweep.is_urgent { 0.75 } else { 0.5 };
         let pays = !judged || sweep.rows_after as f64 <= sweep.rows_before as f64 * most_left;
         if sweep.started < kept.len() as u32 && pays {
             self.sweep_at.store(0, Relaxed);

@@ -33,8 +33,8 @@ impl Scanner {
         let Some([table]) = tables.as_deref() else { return Ok(None) };
 
         let mut rows = RowBuffer::new(report.order, ROWS_PER_TABLE * table.memory())?;
-        table.rows(&mut |batch: Batch| {
-            let reached = rows.extend(batch, 0..batch.len(), |_, count| count >= report.min_count);
+        table.rows_from(report.min_count, &mut |batch: Batch| {
+            let reached = rows.extend(batch, 0..batch.len(), |_, _| true);
             assert_eq!(reached, batch.len(), "a table's rows fit their buffer");
             Ok(())
         })?;

@@ -218,6 +218,10 @@ impl Scatter {
     }
 
     fn add_texts(&mut self, bytes: &[u8], spans: &[Span], batch: Batch) -> Result<()> {
+        if self.is_unused() && self.lanes.singles > self.lanes.texts {
+            // Where IPv6 addresses come first, they are likely to be most of the addresses.
+            std::mem::swap(&mut self.lanes.singles, &mut self.lanes.texts);
+        }
         let Scatter { sealer, stemmer, routes, .. } = self;
         sealer.to.router.texts(bytes, spans, routes);
         let lane = Lane::open(&mut self.texts, self.lanes.texts, TEXT_BLOCK, &sealer.to)?;

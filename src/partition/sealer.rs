@@ -91,7 +91,7 @@ impl Sealer {
         let (plain, compression) = (&padded[..padded.len() - KEY_PADDING], self.to.pressure.compression());
         let may_prefix =
             self.to.router.is_private() && (spelling, compression) == (Spelling::Whole, Compression::Lz4);
-        let (worthwhile, is_trial) = (plain.len() / 4 * 3, self.text_blocks.is_multiple_of(BLOCKS_PER_TRIAL));
+        let (worthwhile, is_trial) = (plain.len() / 8 * 7, self.text_blocks.is_multiple_of(BLOCKS_PER_TRIAL));
         self.text_blocks += 1;
         if may_prefix
             && self.prefixes

@@ -14,6 +14,8 @@ pub(super) const HEAD: usize = 12;
 const HUGE_PAGE: usize = 2 * MIB;
 /// Records that take no more than this stay in the cache.
 const CACHED: usize = 128 * KIB;
+/// Records that are read or written in order are prefetched by this many bytes.
+const AHEAD: usize = 2 * KIB;
 
 pub(super) struct Arena {
     bytes: Buffer<u8>,
@@ -55,12 +57,15 @@ impl Arena {
         View { bytes: &mut self.bytes, growth: (&mut self.len, self.limit) }
     }
 
-    /// Gives `sink` every key, weighted by its count.
-    pub fn rows(&self, gather: &mut Gather, sink: &mut BatchSink) -> Result<()> {
+    /// Gives `sink` every key that counts at least `least`, weighted by its count.
+    pub fn rows(&self, least: u64, gather: &mut Gather, sink: &mut BatchSink) -> Result<()> {
         let (view, mut record) = (self.view(), 0);
         while (record as usize) < self.len {
-            let key = view.key(record);
-            gather.push_text(view.bytes, key, view.count(record), sink)?;
+            prefetch(view.bytes.as_ptr().wrapping_add(record as usize + AHEAD));
+            let (key, count) = (view.key(record), view.count(record));
+            if count >= least {
+                gather.push_text(view.bytes, key, count, sink)?;
+            }
             record = key.end;
         }
         gather.flush(view.bytes, sink)
@@ -135,6 +140,7 @@ impl View<&mut [u8], (&mut usize, usize)> {
         if end > *limit {
             return None;
         }
+        prefetch(self.bytes.as_ptr().wrapping_add(end + AHEAD));
         let (head, text) = self.bytes[start..].split_at_mut(HEAD);
         NativeEndian::write_u64(head, count);
         NativeEndian::write_u32(&mut head[8..], key.len() as u32);

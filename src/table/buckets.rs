@@ -110,16 +110,23 @@ impl<L: Lanes> Buckets<L> {
         }
     }
 
-    /// Calls `visit` with the bucket and lane of each id.
+    /// Calls `visit` with the bucket and lane of each id whose value is `wanted`.
     #[inline(always)]
-    pub fn each(&self, mut visit: impl FnMut(usize, usize) -> Result<()>) -> Result<()> {
+    pub fn each(
+        &self,
+        wanted: impl Fn(L::Item) -> bool,
+        mut visit: impl FnMut(usize, usize) -> Result<()>,
+    ) -> Result<()> {
         if self.len == 0 {
             return Ok(());
         }
         let at_once = 64 / L::LEN;
         for (first, buckets) in (0..).step_by(at_once).zip(self.all().chunks_exact(at_once)) {
             // A mask first, because a branch on each lane would be mispredicted half of the time.
-            let is_used = |lane: usize| buckets[lane / L::LEN][0][lane % L::LEN] != L::Item::zeroed();
+            let is_used = |lane: usize| {
+                let [ids, values] = &buckets[lane / L::LEN];
+                (ids[lane % L::LEN] != L::Item::zeroed()) & wanted(values[lane % L::LEN])
+            };
             let mut used: u64 = (0..64).map(|lane| u64::from(is_used(lane)) << lane).sum();
             while used != 0 {
                 let lane = used.trailing_zeros() as usize;
@@ -146,6 +153,7 @@ impl<L: Lanes> Buckets<L> {
         let mut grown = Self::with_count(2 * self.all().len())?;
         let (shift, from, to) = (grown.shift(), self.all(), grown.all_mut());
         self.each(
+            |_| true,
             #[inline(always)]
             |bucket, lane| {
                 let [id, value] = [0, 1].map(|half| from[bucket][half][lane]);

@@ -193,10 +193,15 @@ impl Table {
 
     /// Gives `sink` every key, weighted by its count, in no order.
     pub fn rows(&self, sink: &mut BatchSink) -> Result<()> {
+        self.rows_from(0, sink)
+    }
+
+    /// The same for the keys that count at least `least`.
+    pub fn rows_from(&self, least: u64, sink: &mut BatchSink) -> Result<()> {
         let gather = &mut Gather::default();
-        self.numbers.numbers(&self.hasher, gather, sink)?;
-        self.short.texts(gather, sink)?;
-        self.long.arena.rows(gather, sink)
+        self.numbers.numbers(&self.hasher, least, gather, sink)?;
+        self.short.texts(least, gather, sink)?;
+        self.long.arena.rows(least, gather, sink)
     }
 
     pub fn clear(&mut self) -> Result<()> {

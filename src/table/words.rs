@@ -12,6 +12,7 @@ use super::Limits;
 use super::buckets::{Bucket, Buckets, GROUP, Lanes, seek};
 use crate::error::Result;
 use crate::key::{Batch, BatchSink, Gather, Hasher, Keys, Span};
+use crate::simd;
 
 /// The longest text that fits in a word with its length.
 pub(super) const SHORT_TEXT: usize = 7;
@@ -171,25 +172,31 @@ impl Words {
         })
     }
 
-    /// Gives `sink` every key as the number that it is.
-    pub fn numbers(&self, hasher: &Hasher, gather: &mut Gather, sink: &mut BatchSink) -> Result<()> {
+    /// Gives `sink` every key that counts at least `least`, as the number that it is.
+    pub fn numbers(
+        &self,
+        hasher: &Hasher,
+        least: u64,
+        gather: &mut Gather,
+        sink: &mut BatchSink,
+    ) -> Result<()> {
         let buckets = self.buckets.all();
-        self.buckets.each(|bucket, lane| {
+        dispatch!(simd::level(), _ => self.buckets.each(|count| count >= least, #[inline(always)] |bucket, lane| {
             let [ids, counts] = &buckets[bucket];
             gather.push_number(hasher.mask(ids[lane]) as i64, counts[lane], sink)
-        })?;
+        }))?;
         gather.flush(&[], sink)
     }
 
-    /// Gives `sink` every key as the text that it is.
-    pub fn texts(&self, gather: &mut Gather, sink: &mut BatchSink) -> Result<()> {
+    /// Gives `sink` every key that counts at least `least`, as the text that it is.
+    pub fn texts(&self, least: u64, gather: &mut Gather, sink: &mut BatchSink) -> Result<()> {
         let (buckets, bytes) = (self.buckets.all(), self.buckets.as_bytes());
-        self.buckets.each(|bucket, lane| {
+        dispatch!(simd::level(), _ => self.buckets.each(|count| count >= least, #[inline(always)] |bucket, lane| {
             let [ids, counts] = &buckets[bucket];
             let start = (bucket * size_of_val(&buckets[bucket]) + lane * size_of::<u64>()) as u32;
             let end = start + (ids[lane] >> 56) as u32 - 1;
             gather.push_text(bytes, Span { start, end }, counts[lane], sink)
-        })?;
+        }))?;
         gather.flush(bytes, sink)
     }
 }

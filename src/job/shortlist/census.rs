@@ -13,7 +13,7 @@ use crate::budget::Buffer;
 use crate::error::Result;
 use crate::job::scan::{Flow, Scanner, count_all};
 use crate::key::hash::scale;
-use crate::key::{Batch, Hasher, Picker, Router};
+use crate::key::{Batch, Hasher, Router};
 use crate::partition::Scatter;
 use crate::sync::parallel;
 use crate::table::{Sieve, Table};
@@ -112,11 +112,8 @@ impl Scanner {
             return Ok(None);
         }
         let partitions = engine.partitions(Router::private(1), 0..1);
-        let (mut scatter, mut picker) = (Scatter::new(&partitions, engine.shares.lanes), Picker::default());
-        all.rows(&mut |batch| {
-            picker.choose((0..batch.len()).map(|index| batch.weight(index) >= floor));
-            scatter.add(picker.pick(batch))
-        })?;
+        let mut scatter = Scatter::new(&partitions, engine.shares.lanes);
+        all.rows_from(floor, &mut |batch| scatter.add(batch))?;
         scatter.finish()?;
         Ok((!partitions.has_shed()).then_some(Shortlist::Proved { partitions, complete: false }))
     }

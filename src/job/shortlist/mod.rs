@@ -253,11 +253,9 @@ fn each_bound(
     from: u64,
     visit: &mut dyn FnMut(Batch, &[Bound]) -> Result<()>,
 ) -> Result<()> {
-    let (mut bounds, mut picker) = (Vec::new(), Picker::default());
+    let mut bounds = Vec::new();
     for (owner, skim) in skims.iter().enumerate() {
-        skim.table.rows(&mut |batch| {
-            picker.choose((0..batch.len()).map(|index| batch.weight(index) >= from));
-            let batch = picker.pick(batch);
+        skim.table.rows_from(from, &mut |batch| {
             bounds.clear();
             batch.each_hash(hasher, |_, hash| {
                 bounds.push(Bound { bucket: scale(hash, skim.buckets.len() as u32), ..Bound::default() })

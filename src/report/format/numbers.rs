@@ -50,23 +50,21 @@ pub(super) fn put_ip(ip: IpAddr, sink: &mut Sink) -> io::Result<()> {
 /// more zero groups.
 pub(super) fn write_ipv6(ip: Ipv6Addr, room: &mut [u8; 48]) -> usize {
     let groups = ip.segments();
-    let (mut gap, mut run) = (0..0, 0);
-    for (index, &group) in groups.iter().enumerate() {
-        run = if group == 0 { run + 1 } else { 0 };
-        if run > gap.len().max(1) {
-            gap = index + 1 - run..index + 1;
-        }
+    let zero_groups = groups.iter().rev().fold(0, |bits, &group| 2 * bits + u32::from(group == 0));
+    // Each round keeps the groups that start a run which is one longer.
+    let (mut gap, mut starts) = (0..0, zero_groups & zero_groups >> 1);
+    while starts != 0 {
+        let start = starts.trailing_zeros() as usize;
+        (gap, starts) = (start..start + gap.len().max(1) + 1, starts & starts >> 1);
     }
     let mut end = 0;
     for (index, &group) in groups.iter().enumerate() {
         if !gap.contains(&index) {
-            let zeros = (group | 1).leading_zeros() / 4;
-            let [high, low] = (group << (4 * zeros)).to_be_bytes();
-            room[end..end + 2].copy_from_slice(&HEX[usize::from(high)]);
-            room[end + 2..end + 4].copy_from_slice(&HEX[usize::from(low)]);
-            end += 4 - zeros as usize;
-            room[end] = b':';
-            end += usize::from(index < 7);
+            let zeros = (group | 1).leading_zeros() as usize / 4;
+            let [[a, b], [c, d]] = group.to_be_bytes().map(|byte| HEX[usize::from(byte)]);
+            let text = u64::from_le_bytes([a, b, c, d, b':', 0, 0, 0]) >> (8 * zeros);
+            room[end..end + 8].copy_from_slice(&text.to_le_bytes());
+            end += 4 - zeros + usize::from(index < 7);
         } else if index == gap.start {
             room[end..end + 2].copy_from_slice(b"::");
             end += if index == 0 { 2 } else { 1 };
