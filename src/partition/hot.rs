@@ -5,6 +5,7 @@
 //! input, and stands aside for a while when too few keys repeat. None of this affects the result:
 //! whatever it holds goes to the partitions in the end.
 
+use crate::budget::MIB;
 use crate::error::Result;
 use crate::key::{Batch, BatchSink, Keys};
 use crate::table::Table;
@@ -15,6 +16,8 @@ const FIRST_KEYS: usize = 1 << 14;
 const WINDOW: usize = 1 << 15;
 /// It stands aside for this many times the keys that it held.
 const REST: usize = 256;
+/// Lookups all over a larger table than this wait for memory.
+const CACHED: usize = 6 * MIB;
 
 pub(crate) struct HotTable {
     table: Table,
@@ -69,12 +72,17 @@ impl HotTable {
 
         let hits = 1.0 - self.missed as f64 / self.seen.max(1) as f64;
         // Scattering a number costs about as much as a mispredicted lookup; a text costs far more.
-        let worthwhile: f64 = if matches!(batch.keys, Keys::Numbers(_)) { 0.7 } else { 0.15 };
+        let (worthwhile, most_memory): (f64, _) = match batch.keys {
+            Keys::Numbers(_) => (0.7, CACHED),
+            Keys::Texts { .. } => (0.15, usize::MAX),
+        };
         match self.state {
             State::Filling(before) if turned_away > 0 || self.table.len() >= self.most_keys => {
-                // Among keys that are equally likely, the hit rate doubles with the table.
-                let all_may_fit =
-                    hits > 1.5 * before && self.table.memory() as f64 <= hits * self.memory as f64;
+                // Among keys that are equally likely, the hit rate is the share of them that it holds,
+                // and so doubles with the table.
+                let held = self.table.len() as f64 - self.missed as f64 / 2.0;
+                let for_all = held / hits * self.table.memory_per_key();
+                let all_may_fit = hits > 1.5 * before && for_all <= self.memory.min(most_memory) as f64;
                 if turned_away == 0 && (hits >= worthwhile.max(0.6) || all_may_fit) {
                     self.most_keys *= 2;
                     self.enter(State::Filling(hits));

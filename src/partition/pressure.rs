@@ -15,6 +15,8 @@ pub(crate) struct Pressure {
     plain_until: u64,
     /// Whether the hot tables may yet make the input fit in memory.
     hopeful: bool,
+    /// Whether merging equal keys has lately kept them well within memory.
+    merges_suffice: AtomicBool,
     tight: AtomicBool,
 }
 
@@ -31,6 +33,7 @@ impl Pressure {
             progress: progress.clone(),
             plain_until,
             hopeful: text_bytes.is_none_or(|bytes| bytes / 64 < space.memory()),
+            merges_suffice: false.into(),
             tight: false.into(),
         })
     }
@@ -44,14 +47,22 @@ impl Pressure {
             progress: self.progress.clone(),
             plain_until: self.plain_until.max(if bytes < used / 16 { plain_until } else { 0 }),
             hopeful: self.hopeful,
+            merges_suffice: false.into(),
             tight: self.tight.load(Relaxed).into(),
         })
+    }
+
+    /// Takes note of the space in use after equal keys have been merged, or found not worth merging.
+    pub fn note_merge(&self) {
+        let (used, memory, capacity) = (self.space.used(), self.space.memory(), self.space.capacity());
+        // If new keys then come, what was left plain must not use up the room that they need.
+        self.merges_suffice.store(used <= memory / 3 && memory <= capacity / 8, Relaxed);
     }
 
     /// None while all seems likely to fit in memory; LZ4; and zstd once that seems not to fit at all.
     pub fn compression(&self) -> Compression {
         let (used, memory, capacity) = (self.space.used(), self.space.memory(), self.space.capacity());
-        if used < self.plain_until {
+        if used < self.plain_until || used < memory && self.merges_suffice.load(Relaxed) {
             return Compression::None;
         }
         let now = self.progress.snapshot();

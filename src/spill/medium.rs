@@ -8,11 +8,13 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-use crate::budget::{Buffer, MIB, machine};
+use crate::budget::{Buffer, KIB, MIB, machine};
 use crate::sync::lock;
 
 /// Extents never cross a multiple of this, and so no read or write does.
-pub(super) const STRIPE: usize = 2 * MIB;
+pub(super) const STRIPE: usize = 64 * KIB;
+/// Memory and files grow by this much at a time.
+const GROWTH: usize = 2 * MIB;
 
 /// A disk is roomy while it has this many times the temporary files free. Printed rows can take ten
 /// times what their blocks did.
@@ -41,7 +43,7 @@ pub(super) struct Memory {
 
 impl Memory {
     pub fn new(len: usize) -> Self {
-        let slab_len = (len / 1024).next_multiple_of(STRIPE).max(STRIPE);
+        let slab_len = (len / 1024).next_multiple_of(GROWTH).max(GROWTH);
         Memory { slabs: (0..len.div_ceil(slab_len)).map(|_| OnceLock::new()).collect(), slab_len, len }
     }
 
@@ -59,7 +61,7 @@ impl Medium for Memory {
             let slab = Buffer::zeroed(self.slab_len.min(self.len - index * self.slab_len))
                 .map_err(io::Error::other)?;
             // A small job touches only a little of the first slab.
-            slab.prefer_huge_pages(if index == 0 { STRIPE } else { 0 });
+            slab.prefer_huge_pages(if index == 0 { GROWTH } else { 0 });
             self.slabs[index].get_or_init(|| Mutex::new(slab));
         }
         Ok(true)
@@ -82,14 +84,15 @@ impl Medium for Memory {
 pub(super) struct TempFiles {
     dir: PathBuf,
     files: Vec<OnceLock<File>>,
-    stripes: AtomicU64,
+    /// The length of each file.
+    len: AtomicU64,
     /// Free space to leave to others.
     reserve: u64,
 }
 
 impl TempFiles {
     pub fn new(dir: PathBuf, files: usize, reserve: u64) -> Self {
-        TempFiles { dir, files: (0..files).map(|_| OnceLock::new()).collect(), stripes: 0.into(), reserve }
+        TempFiles { dir, files: (0..files).map(|_| OnceLock::new()).collect(), len: 0.into(), reserve }
     }
 
     fn locate(&self, offset: u64) -> (&OnceLock<File>, u64) {
@@ -105,22 +108,21 @@ impl TempFiles {
 
 impl Medium for TempFiles {
     fn prepare(&self, range: Range<u64>) -> io::Result<bool> {
-        if !range.start.is_multiple_of(STRIPE as u64) {
-            return Ok(true);
-        }
-        if self.reserve > 0 && machine::disk_space(&self.dir)? < self.reserve + STRIPE as u64 {
+        let is_checked = self.reserve > 0 && range.start.is_multiple_of(GROWTH as u64);
+        if is_checked && machine::disk_space(&self.dir)? < self.reserve + GROWTH as u64 {
             return Ok(false);
         }
-        let stripe = range.start / STRIPE as u64;
-        if stripe >= self.stripes.load(Relaxed) {
-            let (slot, start) = self.locate(range.start);
-            let file = match slot.get() {
-                Some(file) => file,
-                None => private_file(&self.dir).map(|file| slot.get_or_init(|| file))?,
-            };
-            // A write past the end would let XFS allocate ahead of it, and so past the ceiling.
-            file.set_len(start + STRIPE as u64)?;
-            self.stripes.store(stripe + 1, Relaxed);
+        let len = self.len.load(Relaxed);
+        if self.locate(range.start).1 >= len {
+            for slot in &self.files {
+                let file = match slot.get() {
+                    Some(file) => file,
+                    None => private_file(&self.dir).map(|file| slot.get_or_init(|| file))?,
+                };
+                // A write past the end would let XFS allocate ahead of it, and so past the ceiling.
+                file.set_len(len + GROWTH as u64)?;
+            }
+            self.len.store(len + GROWTH as u64, Relaxed);
         }
         Ok(true)
     }
@@ -136,7 +138,7 @@ impl Medium for TempFiles {
     fn release(&self, range: Range<u64>) {
         // A hole costs more to punch than its bytes did to write, and the space is reused anyway. So
         // it only goes back to a disk on which others, such as the output, may come to want it.
-        let held = self.stripes.load(Relaxed) * STRIPE as u64;
+        let held = self.len.load(Relaxed) * self.files.len() as u64;
         if machine::disk_space(&self.dir).is_ok_and(|free| free / ROOMY > held) {
             return;
         }

@@ -12,7 +12,7 @@ mod stream;
 use std::io;
 use std::sync::Arc;
 
-use medium::{Medium, Memory, TempFiles};
+use medium::{Medium, Memory, STRIPE, TempFiles};
 use pool::Pool;
 pub(crate) use stream::Stream;
 
@@ -53,7 +53,8 @@ impl Space {
         let spare = memory.saturating_sub(longest_key + 128 * KIB);
         let stems = Stems::new(if longest_key < KEY_PADDING { 0 } else { for_stems.min(spare) });
         let memory = memory - stems.memory();
-        let files = writers.min(MOST_FILES).min(1 + (disk.ceiling / (16 * MIB as u64)) as usize);
+        // With files to spare, two writers seldom want the same one.
+        let files = (3 * writers - 2).min(MOST_FILES).min(1 + (disk.ceiling / (16 * MIB as u64)) as usize);
         let temp_files = TempFiles::new(disk.dir.clone(), files, disk.reserve);
         #[cfg(test)]
         let temp_files = faults::Faulty::new(temp_files);
@@ -64,7 +65,7 @@ impl Space {
             let extent_len = (capacity / 16 / u64::from(streams)).clamp(least as u64, most as u64);
             Pool::new(medium, 1 << extent_len.ilog2(), capacity)
         };
-        let longest_on_disk = (64 * MIB / streams as usize).clamp(4 * KIB, 64 * KIB);
+        let longest_on_disk = (64 * MIB / streams as usize).clamp(4 * KIB, STRIPE);
         let pools = [
             pool(Box::new(Memory::new(memory)), memory as u64, KIB, 16 * KIB),
             pool(Box::new(temp_files), disk_capacity, 4 * KIB, longest_on_disk),

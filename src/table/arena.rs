@@ -38,6 +38,10 @@ impl Arena {
         Ok(Arena { bytes, len: 0, touched: 0, page, limit: capacity - page })
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     pub fn memory(&self) -> usize {
         self.touched.max(self.len) + self.page
     }

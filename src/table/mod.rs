@@ -100,6 +100,12 @@ impl Table {
         self.numbers.buckets.memory() + self.short.buckets.memory() + self.long.memory()
     }
 
+    /// What each of its keys would take in a large table.
+    pub fn memory_per_key(&self) -> f64 {
+        let lanes = 16 * (self.numbers.buckets.len + self.short.buckets.len) + 8 * self.long.buckets.len;
+        (2 * lanes + self.long.arena.len()) as f64 / self.len().max(1) as f64
+    }
+
     /// Gives up as much of `wanted` as it has not used of its memory, and returns that.
     pub fn cede(&mut self, wanted: usize) -> usize {
         let ceded = wanted.min(self.memory.saturating_sub(self.memory() + self.longest_key + LEAST_MEMORY));

@@ -19,7 +19,7 @@ use crate::sync::parallel;
 use crate::table::{Sieve, Table};
 
 /// If memory allows, there is a counter for so many bytes of keys, and from half to four for each row.
-const BYTES_PER_COUNTER: u64 = 64;
+const BYTES_PER_COUNTER: u64 = 32;
 /// With more rows than this for each counter, no key stands out.
 const MOST_ROWS_PER_COUNTER: u64 = 8;
 /// Up to this many keys stay in the cache, so that one pass with a hot table is quicker.
@@ -88,20 +88,20 @@ impl Scanner {
             });
         };
         // The highest counters are also the most crowded.
-        let counter_cost = (key_len + 40) * (2 + rows / len as u64 / 2);
-        let Some(bar) = bar(&threads, k, shares.phase_one / 2 / counter_cost as usize) else {
+        let counter_cost = (key_len + 40) * (3 + rows / len as u64 / 2);
+        let memory = shares.phase_one / 4 * 3;
+        let Some(bar) = bar(&threads, k, memory / counter_cost as usize) else {
             return Ok(None);
         };
         let sieve = Sieve::default().within_bits(hasher, len, reaching(&threads, bar, &hasher)?);
         drop(threads);
-        self.recount(&sieve, k, bar)
+        self.recount(&sieve, k, bar, memory)
     }
 
-    /// Counts the keys that `sieve` lets through. All others count less than `bar`.
-    fn recount(&self, sieve: &Sieve, k: usize, bar: u16) -> Result<Option<Shortlist>> {
+    /// Counts the keys that `sieve` lets through, in `memory` for each thread. All others count less than `bar`.
+    fn recount(&self, sieve: &Sieve, k: usize, bar: u16, memory: usize) -> Result<Option<Shortlist>> {
         let engine = &self.engine;
-        let mut tables =
-            self.pass(sieve, || Table::new(engine.shares.phase_one / 2, 0), count_all)?.unwrap_or_default();
+        let mut tables = self.pass(sieve, || Table::new(memory, 0), count_all)?.unwrap_or_default();
         let Some(mut all) = tables.pop() else { return Ok(None) };
         let mut missed = 0;
         for table in tables {
@@ -180,10 +180,12 @@ fn bar(threads: &[Census], k: usize, most: usize) -> Option<u16> {
         (0..SAMPLE).step_by(64).flat_map(|start| sums(threads, start)).filter(|&sum| sum > 0).collect();
     let in_sample = |counters: usize| counters.saturating_mul(SAMPLE).div_ceil(threads[0].counters.len());
     let most = in_sample(most).min(used.len() / 4);
-    let wanted = (used.len() / ONE_IN).min(most / 2).max(in_sample(k * COUNTERS_PER_WANTED));
-    let rank = used.len().checked_sub(1 + wanted)?;
+    let least = in_sample(k * COUNTERS_PER_WANTED);
+    let rank = used.len().checked_sub(1 + (used.len() / ONE_IN).min(most / 2).max(least))?;
     let bar = *used.select_nth_unstable(rank).1;
-    (used.iter().filter(|&&sum| sum >= bar).count() <= most).then_some(bar)
+    // Small counts tie by the thousand.
+    let suits = |&bar: &u16| (least..=most).contains(&used.iter().filter(|&&sum| sum >= bar).count());
+    [bar, bar.saturating_add(1)].into_iter().find(suits)
 }
 
 /// A bit for each counter that reaches `bar`.
