@@ -126,6 +126,21 @@ fn texts_come_back_whatever_prefixes_they_share() {
 }
 
 #[test]
+fn plain_rows_are_prefixed_only_if_they_then_fit() {
+    let key = |i: usize| format!("{}{}", "2027-01-02 ".repeat(i / 40 % 15), i / 3).into_bytes();
+    let expected: Vec<_> = (0..600).map(|i| (OwnedKey::Text(key(i)), COUNTS[i % 5])).collect();
+    let (mut plain, mut len) = (vec![0; TEXT_BLOCK + KEY_PADDING], 0);
+    for i in 0..expected.len() {
+        let (padded, end) = ([key(i), vec![0; KEY_PADDING]].concat(), key(i).len() as u32);
+        len += texts::write_row(&mut plain[len..], &padded, Span { start: 0, end }, COUNTS[i % 5]);
+    }
+    let (mut encoder, padded) = (Encoder::default(), &plain[..len + KEY_PADDING]);
+    let block = encoder.prefixed(padded, expected.len(), len / 4).unwrap().parts.concat();
+    assert_eq!(read(&block).unwrap(), expected);
+    assert!(encoder.prefixed(padded, expected.len(), block.len() - HEADER - 1).is_none());
+}
+
+#[test]
 fn every_flipped_bit_and_every_cut_is_damage() {
     let block = encoded(Rows::Numbers(&numbers(140, 9)), Compression::None);
     for bit in 0..block.len() * 8 {

@@ -121,3 +121,33 @@ impl HotTable {
         (self.state, self.seen, self.missed) = (state, 0, 0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::key::hash::noise;
+    use crate::key::{KEY_PADDING, Span};
+
+    /// The share of a million texts, drawn evenly from `distinct`, that a table of `memory` passes on.
+    fn passed_on(distinct: u64, memory: usize) -> f64 {
+        let (mut hot, mut passed) = (HotTable::new(memory).unwrap(), 0);
+        let spans: Vec<_> = (0..1000).map(|i| Span { start: 8 * i, end: 8 * i + 8 }).collect();
+        for batch in 0..1000 {
+            let keys = (0..1000).flat_map(|i| (noise(1000 * batch + i) % distinct).to_le_bytes());
+            let bytes: Vec<_> = keys.chain([0; KEY_PADDING]).collect();
+            let batch = Batch { keys: Keys::Texts { bytes: &bytes, spans: &spans }, weights: None };
+            hot.add(batch, &mut |rest| {
+                passed += rest.len();
+                Ok(())
+            })
+            .unwrap();
+        }
+        passed as f64 / 1e6
+    }
+
+    #[test]
+    fn keys_that_are_all_as_common_are_held_if_they_fit_and_else_passed_on() {
+        assert_eq!(passed_on(300_000, 16 * MIB), 0.0);
+        assert!(passed_on(300_000, 4 * MIB) > 0.95);
+    }
+}

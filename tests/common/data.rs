@@ -12,6 +12,7 @@ pub enum Family {
     Ips,
     /// IPv4 and IPv6.
     MixedIps,
+    Ipv6,
     /// All multiples of 1000.
     StridedIps,
     /// Around zero.
@@ -45,17 +46,16 @@ pub enum Shape {
 
 impl Family {
     /// All but `Giants`, which only a few records can afford.
-    pub const ALL: [Family; 9] = {
+    pub const ALL: [Family; 10] = {
         use Family::*;
-        [Ips, MixedIps, StridedIps, DenseInts, SparseInts, Texts, Urls, Paths, Items]
+        [Ips, MixedIps, Ipv6, StridedIps, DenseInts, SparseInts, Texts, Urls, Paths, Items]
     };
 
     fn key(self, id: u64) -> Key {
         let bits = mix(id);
         match self {
-            Family::MixedIps if id.is_multiple_of(3) => {
-                Key::Ip(Ipv6Addr::from(1 << 125 | u128::from(bits)).into())
-            }
+            Family::MixedIps if id.is_multiple_of(3) => Family::Ipv6.key(id),
+            Family::Ipv6 => Key::Ip(Ipv6Addr::from(1 << 125 | u128::from(bits)).into()),
             Family::Ips | Family::MixedIps => Key::Ip(Ipv4Addr::from(bits as u32).into()),
             Family::StridedIps => Key::Ip(Ipv4Addr::from((bits % 4_294_967) as u32 * 1000).into()),
             Family::DenseInts => Key::Int(id as i64 - 100),

@@ -228,9 +228,27 @@ fn route_to_top(data: &Data) -> (u32, u64, Option<u64>) {
 
 #[test]
 fn the_top_of_a_file_with_no_skew_takes_two_passes_and_no_disk() {
-    for family in [Family::Urls, Family::Paths] {
+    for family in [Family::Urls, Family::Paths, Family::Ipv6, Family::SparseInts] {
         let data = Data::new(family, Shape::Repeating, 900_000, false, 11);
         assert_eq!(route_to_top(&data), (2, 0, None), "{family:?}");
+    }
+}
+
+#[test]
+fn texts_that_come_in_order_spill_at_little_over_half_of_their_size() {
+    let data = Data::new(Family::Items, Shape::Distinct, 900_000, false, 15);
+    let disk = check(&data, &all(Order::Unsorted), &cramped(), true).peak_disk_bytes;
+    assert!((1..data.text.len() as u64 / 5 * 3).contains(&disk), "{disk} of {}", data.text.len());
+}
+
+#[test]
+fn a_small_file_is_read_once_whether_or_not_one_table_holds_it() {
+    for len in [10, 3000, 12_000] {
+        let data = Data::new(Family::DenseInts, Shape::Distinct, len, false, 16);
+        for order in ORDERS {
+            let summary = check(&data, &all(order), &cramped(), false);
+            assert_eq!((summary.passes, summary.distinct), (1, Some(len as u64)));
+        }
     }
 }
 
