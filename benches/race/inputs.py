@@ -141,6 +141,7 @@ RECIPES: dict[str, Recipe] = {
     "ipv6-large.txt": drawn(samples.ipv6, 30 * MILLION),
     "ids-large.txt": drawn(samples.sparse_ids, 60 * MILLION),
     "mail.txt": drawn(samples.mail_addresses, 45 * MILLION),
+    "names.txt": drawn(samples.user_names, 80 * MILLION),
     "times.txt": drawn(samples.times, 45 * MILLION),
     "serials.txt": drawn(samples.serial_numbers, 110 * MILLION),
     "long-keys.txt": drawn(samples.long_keys, MILLION // 2),

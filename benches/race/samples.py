@@ -70,6 +70,10 @@ def mail_addresses(records: int) -> Iterator[str]:
     return (pool[int(random.random() ** 3 * len(pool))] for _ in range(records))
 
 
+def user_names(records: int) -> list[str]:
+    return Random(0).choices([f"user_{number}\n" for number in range(300_000)], k=records)
+
+
 def times(records: int) -> Iterator[str]:
     """Twenty a second, to the millisecond and in order."""
     random, start = Random(0), datetime(2026, 1, 1)

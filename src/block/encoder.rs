@@ -123,8 +123,8 @@ impl Encoder {
         } else if compression != Compression::None {
             let len = self.compress(plain, compression).map_err(Error::io("compress a block"))?;
             // LZ4 is at its slowest where it gains least, as on hashes, and on what stems have left.
-            let (percent, rests) = if content == Content::Stemmed { (66, 63) } else { (75, 15) };
-            let gains_little = plain.len() > TEXT_BLOCK / 32 && len > plain.len() * percent / 100;
+            let (percent, rests) = if content == Content::Stemmed { (66, 63) } else { (87, 15) };
+            let gains_little = plain.len() > TEXT_BLOCK / 8 && len > plain.len() * percent / 100;
             self.lz4_rests = if gains_little { rests } else { 0 };
             if len < plain.len() {
                 write_header(

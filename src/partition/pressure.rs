@@ -65,13 +65,7 @@ impl Pressure {
         if used < self.plain_until || used < memory && self.merges_suffice.load(Relaxed) {
             return Compression::None;
         }
-        let now = self.progress.snapshot();
-        let expected = match now.total {
-            Some(total) if now.phase == Phase::Read => used as f64 * total as f64 / now.done.max(1) as f64,
-            Some(_) => used as f64,
-            // Nobody knows how long a pipe is, and it cannot be read again.
-            None => used as f64 * 6.0,
-        };
+        let expected = self.expected(used);
         if self.hopeful && (used < memory / 32 || expected < memory as f64 * 0.8) {
             return Compression::None;
         }
@@ -79,5 +73,21 @@ impl Pressure {
             self.tight.store(true, Relaxed);
         }
         if self.tight.load(Relaxed) { Compression::Zstd } else { Compression::Lz4 }
+    }
+
+    /// Whether there is so much room that some may be spent for speed.
+    pub fn is_roomy(&self) -> bool {
+        self.expected(self.space.used()) < self.space.capacity() as f64 / 4.0
+    }
+
+    /// The space that will be in use in the end, if `used` is now.
+    fn expected(&self, used: u64) -> f64 {
+        let now = self.progress.snapshot();
+        match now.total {
+            Some(total) if now.phase == Phase::Read => used as f64 * total as f64 / now.done.max(1) as f64,
+            Some(_) => used as f64,
+            // Nobody knows how long a pipe is, and it cannot be read again.
+            None => used as f64 * 6.0,
+        }
     }
 }

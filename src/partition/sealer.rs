@@ -3,7 +3,7 @@
 //! Numbers are sorted, which merges equal ones and leaves small differences to pack: about 1.7 bytes
 //! for a random address. Where they are spread evenly, sorting by the top bits alone does as well.
 //!
-//! Texts that come in order, as times and serial numbers do, shrink as much by leaving out what each
+//! Texts that come in order, as times and serial numbers do, shrink about as much by leaving out what each
 //! shares with the one before as by LZ4, and several times as fast.
 
 use std::hint::select_unpredictable;
@@ -89,8 +89,9 @@ impl Sealer {
             return Ok(());
         }
         let (plain, compression) = (&padded[..padded.len() - KEY_PADDING], self.to.pressure.compression());
-        let may_prefix =
-            self.to.router.is_private() && (spelling, compression) == (Spelling::Whole, Compression::Lz4);
+        let may_prefix = self.to.router.is_private()
+            && (spelling, compression) == (Spelling::Whole, Compression::Lz4)
+            && self.to.pressure.is_roomy();
         let (worthwhile, is_trial) = (plain.len() / 8 * 7, self.text_blocks.is_multiple_of(BLOCKS_PER_TRIAL));
         self.text_blocks += 1;
         if may_prefix

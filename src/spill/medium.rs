@@ -13,7 +13,7 @@ use crate::sync::lock;
 
 /// Extents never cross a multiple of this, and so no read or write does.
 pub(super) const STRIPE: usize = 64 * KIB;
-/// Memory and files grow by this much at a time.
+/// Memory grows by this much at a time, and so do the files together.
 const GROWTH: usize = 2 * MIB;
 
 /// A disk is roomy while it has this many times the temporary files free. Printed rows can take ten
@@ -112,17 +112,17 @@ impl Medium for TempFiles {
         if is_checked && machine::disk_space(&self.dir)? < self.reserve + GROWTH as u64 {
             return Ok(false);
         }
-        let len = self.len.load(Relaxed);
-        if self.locate(range.start).1 >= len {
+        if self.locate(range.start).1 >= self.len.load(Relaxed) {
+            let len = self.len.load(Relaxed) + (GROWTH / STRIPE / self.files.len() * STRIPE) as u64;
             for slot in &self.files {
                 let file = match slot.get() {
                     Some(file) => file,
                     None => private_file(&self.dir).map(|file| slot.get_or_init(|| file))?,
                 };
                 // A write past the end would let XFS allocate ahead of it, and so past the ceiling.
-                file.set_len(len + GROWTH as u64)?;
+                file.set_len(len)?;
             }
-            self.len.store(len + GROWTH as u64, Relaxed);
+            self.len.store(len, Relaxed);
         }
         Ok(true)
     }

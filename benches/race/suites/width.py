@@ -54,6 +54,7 @@ LARGE = {
     "UUIDs, 1.5 GB": replace(URLS, input="uuids-large.txt"),
     "log lines, 1.8 GB": replace(URLS, input="log.txt"),
     "mail addresses, 1.1 GB": replace(URLS, input="mail.txt"),
+    "300,000 names, 0.9 GB": replace(URLS, input="names.txt"),
     "times, 1.1 GB": replace(URLS, input="times.txt"),
     "serial numbers, 1.1 GB": replace(URLS, input="serials.txt"),
     "IPv6, 1.1 GB": replace(UNTUNED["IPv6"], input="ipv6-large.txt"),
@@ -109,7 +110,7 @@ def untuned() -> Iterator[Job]:
 
 
 def large() -> Iterator[Job]:
-    """Inputs of over 1 GB on the paths that the headline does not take."""
+    """Inputs of about 1 GB or more on the paths that the headline does not take."""
     for name, keys in LARGE.items():
         yield count_job(f"{name}, top 10", keys, TOP, faster(2))
         yield count_job(f"{name}, all", keys, Ask(top=None), faster(2), discard=True)
@@ -132,16 +133,17 @@ def machines() -> Iterator[Job]:
     # A level is worth timing only on a CPU that has a better one.
     flags = cpu("flags").split()
     levels = [("avx2", 0.7, "avx512bw"), ("sse4.2", None, "avx2")]
-    for name, keys in TOP_TENS:
-        usual = hashtally(keys, TOP, "the usual run", baseline=True)
+    for name, keys, ask, _ in HEADLINE:
+        usual = hashtally(keys, ask, "the usual run", baseline=True)
         for level, share, better in levels:
             if better in flags:
-                job = count_job(
-                    f"{name}, SIMD {level}", keys, TOP, keeps_speed(usual.name, share), rivals=(usual,)
-                )
+                goal = keeps_speed(usual.name, share)
+                job = count_job(f"{name}, SIMD {level}", keys, ask, goal, rivals=(usual,), discard=not ask.top)
                 yield replace(
                     job, ours=replace(job.ours, command=f"HASHTALLY_SIMD={level} {job.ours.command}")
                 )
+    for name, keys in TOP_TENS:
+        usual = hashtally(keys, TOP, "the usual run", baseline=True)
         read = Entrant(
             "a cold read", f"cat {keys.input} > /dev/null", Match.NOTHING, baseline=True, cold=True
         )

@@ -147,13 +147,15 @@ impl Scanner {
     }
 }
 
-/// About what each of `keys` takes in a partition, or 0 for numbers whose quotients pack as singles.
+/// About what each of `keys` takes in a partition, or 0 for narrow numbers, which are quick to partition.
 fn mean_len(keys: Keys) -> u64 {
+    /// Among a thousand partitions, these leave a quotient of 32 bits.
+    const NARROW_BITS: u32 = 42;
     match keys {
         Keys::Texts { spans, .. } => {
             (spans.iter().map(|span| 1 + span.len()).sum::<usize>() / spans.len()) as u64
         }
-        Keys::Numbers(numbers) if numbers.iter().any(|&number| number >> 42 != 0) => {
+        Keys::Numbers(numbers) if numbers.iter().any(|&number| number >> NARROW_BITS != 0) => {
             size_of::<NumberRow>() as u64
         }
         Keys::Numbers(_) => 0,
