@@ -77,6 +77,7 @@ fn sort_ties<T: Copy>(
 
 /// Copies `items` to `to` in the order of their top bits, about four to each value of those. That is
 /// half of the work of a sort. Returns how many low bits it left unsorted.
+#[inline(always)]
 pub(crate) fn group(items: &[u32], to: &mut [u32]) -> u32 {
     let first = items.first().copied().unwrap_or(0);
     let width =

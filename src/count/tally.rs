@@ -81,13 +81,16 @@ impl Tally {
         let seen = &mut self.seen[..self.used];
         self.numbers.clear();
         for (start, group) in (0..).step_by(64).zip(singles.chunks(64)) {
-            let (mut repeats, later) = (0u64, &singles[(start + 64).min(singles.len() - group.len())..]);
-            for (&single, &later) in group.iter().zip(later) {
-                prefetch(seen.as_ptr().wrapping_add(later as usize / 64));
-                let bit = 1 << (single % 64);
-                let word = seen.get_mut(single as usize / 64);
-                repeats = 2 * repeats
-                    + u64::from(word.is_none_or(|word| std::mem::replace(word, *word | bit) & bit != 0));
+            let later = &singles[(start + 64).min(singles.len() - group.len())..];
+            let ((eights, rest), mut repeats) = (group.as_chunks::<8>(), 0u64);
+            for (singles, later) in eights.iter().zip(later.as_chunks::<8>().0) {
+                for i in 0..8 {
+                    prefetch(seen.as_ptr().wrapping_add(later[i] as usize / 64));
+                    repeats = 2 * repeats + set_bit(seen, singles[i]);
+                }
+            }
+            for &single in rest {
+                repeats = 2 * repeats + set_bit(seen, single);
             }
             while repeats != 0 {
                 self.numbers.push(group[group.len() - 1 - repeats.trailing_zeros() as usize].into());
@@ -130,6 +133,13 @@ impl Tally {
         seen.fill(0);
         Ok(distinct)
     }
+}
+
+/// Sets a bit, and returns what it was. One past the end counts as set.
+#[inline(always)]
+fn set_bit(words: &mut [u64], bit: u32) -> u64 {
+    let Some(word) = words.get_mut(bit as usize / 64) else { return 1 };
+    std::mem::replace(word, *word | 1 << (bit % 64)) >> (bit % 64) & 1
 }
 
 /// Clears a bit, and returns what it was.

@@ -1,6 +1,7 @@
 //! A chunk to batches of records, without their line ends and without blank lines.
 
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
 
 use super::scan::{BLOCK, FLATTEN_ROOM, equal, flatten, flatten_sparse, load, low_bits};
 use super::stage::span;
@@ -62,7 +63,7 @@ impl Lines {
     /// The next records in `bytes[*at..len]`. Moves `at` past them, and past `len` at the end.
     pub fn next_batch(&mut self, bytes: &[u8], at: &mut usize, len: usize) -> &mut Vec<Span> {
         let from = *at;
-        let count = match self.line_len {
+        let (count, is_tidy) = match self.line_len {
             100.. => dispatch!(self.level, simd => self.cut::<_, 1>(simd, bytes, from, len)),
             45.. => dispatch!(self.level, simd => self.cut::<_, 2>(simd, bytes, from, len)),
             14.. => dispatch!(self.level, simd => self.cut::<_, 5>(simd, bytes, from, len)),
@@ -70,29 +71,38 @@ impl Lines {
         };
         *at = self.ends[count - 1] as usize + 1;
         self.line_len = (*at - from) / count;
-        if self.rules.drops_blanks {
+        if self.rules.drops_blanks && !is_tidy {
             tidy(bytes, &mut self.records, self.rules.drops_cr);
         }
         &mut self.records
     }
 
     /// Finds the next lines, expecting at most `FEW` in a block, and returns how many there are.
-    /// There is at least one: the last needs no terminator.
+    /// There is at least one: the last needs no terminator. Of short lines it also tells if all end visibly.
     #[inline(always)]
-    fn cut<S: Simd, const FEW: usize>(&mut self, simd: S, bytes: &[u8], from: usize, len: usize) -> usize {
+    fn cut<S: Simd, const FEW: usize>(
+        &mut self,
+        simd: S,
+        bytes: &[u8],
+        from: usize,
+        len: usize,
+    ) -> (usize, bool) {
         let (terminator, ends) = (self.rules.terminator, &mut self.ends[..BATCH_LINES + FLATTEN_ROOM]);
-        let (mut at, mut count) = (from, 0);
+        let (mut at, mut count, are_short) = (from, 0, !matches!(FEW, 1 | 2));
+        let (mut untidy, mut after_invisible) = (u64::from(!are_short), 1);
         while count == 0 && len - at >= BLOCK {
             for block in bytes[at..len.min(at + BATCH_BYTES)].as_chunks::<BLOCK>().0 {
                 if count >= BATCH_LINES {
                     break;
                 }
-                count += flatten_sparse::<S, FEW>(
-                    simd,
-                    equal(load(simd, block, 0), terminator),
-                    at,
-                    &mut ends[count..],
-                );
+                let block = load(simd, block, 0);
+                let terminators = equal(block, terminator);
+                count += flatten_sparse::<S, FEW>(simd, terminators, at, &mut ends[count..]);
+                if are_short {
+                    let invisible = block.simd_le(b' ').to_bitmask();
+                    untidy |= terminators & (invisible << 1 | after_invisible);
+                    after_invisible = invisible >> (BLOCK - 1);
+                }
                 at += BLOCK;
             }
         }
@@ -100,6 +110,7 @@ impl Lines {
             let unterminated = u64::from(bytes[len - 1] != terminator) << (len - at);
             let mask = equal(load(simd, bytes, at), terminator) & low_bits(len - at) | unterminated;
             count += flatten(simd, mask, at, &mut ends[count..]);
+            untidy |= mask;
         }
 
         self.records.resize(count, Span::default());
@@ -108,7 +119,7 @@ impl Lines {
         {
             *record = Span { start: before + 1, end };
         }
-        count
+        (count, untidy == 0)
     }
 }
 

@@ -97,12 +97,12 @@ impl<T: Pod> Lane<T> {
         let (capacity, stride) = (self.capacity, self.stride);
         for (partition, item) in routed {
             let fill = &mut fills[partition].0;
-            let at = partition * stride + *fill as usize;
+            let (at, filled) = (partition * stride + *fill as usize, *fill + 1);
             // The processor cannot follow a thousand streams of writes by itself.
             prefetch(items.as_ptr().wrapping_add(at + 3));
             items[at] = item;
-            *fill += 1;
-            if *fill as usize == capacity {
+            *fill = filled;
+            if filled as usize == capacity {
                 std::hint::cold_path();
                 *fill = 0;
                 seal(partition, &mut items[partition * stride..][..capacity])?;
@@ -193,7 +193,8 @@ impl Scatter {
     fn add_numbers(&mut self, numbers: &[i64], weights: Option<&[u64]>) -> Result<()> {
         let Scatter { lanes, sealer, .. } = self;
         let router = sealer.to.router;
-        let bits = numbers.iter().fold(0, |bits, &number| bits | number as u64);
+        let bits =
+            dispatch!(simd::level(), _ => numbers.iter().fold(0, |bits, &number| bits | number as u64));
         let each_once = weights.is_none_or(|weights| weights.iter().all(|&weight| weight == 1));
         if each_once && bits >> 32 < router.partitions().into() {
             let lane = Lane::open(&mut self.singles, lanes.singles, MAX_BATCH, &sealer.to)?;

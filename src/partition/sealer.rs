@@ -9,12 +9,14 @@
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
+use fearless_simd::dispatch;
+
 use super::Partitions;
 use crate::block::texts::Spelling;
 use crate::block::{Compression, Encoder};
 use crate::error::Result;
 use crate::key::{KEY_PADDING, NumberRow, Rows, Span, TextRow};
-use crate::radix;
+use crate::{radix, simd};
 
 /// One in so many blocks shows whether a quicker way packs the others well enough.
 const BLOCKS_PER_TRIAL: usize = 32;
@@ -51,7 +53,7 @@ impl Sealer {
         self.singles.resize(singles.len(), 0);
         if self.to_group > 0 {
             self.to_group -= 1;
-            let low_bits = radix::group(singles, &mut self.singles);
+            let low_bits = dispatch!(simd::level(), _ => radix::group(singles, &mut self.singles));
             return self.to.append(partition as u32, self.encoder.grouped(&self.singles, low_bits));
         }
         radix::sort(singles, &mut self.singles, |&single| single.into());

@@ -88,7 +88,11 @@ fn v4_digits<S: Simd>(simd: S, bytes: &[u8], piece: Span) -> Option<(u8x16<S>, u
     if shape.stops != stops || len > piece.len() || !CLOSES[usize::from(text[len])] {
         return None;
     }
-    Some(((digits & u8x16::load_array(simd, ALL_BUT_LAST)).swizzle_dyn(shape.shuffle), start + len))
+    Some((
+        (digits & u8x16::load_array(simd, ALL_BUT_LAST))
+            .swizzle_dyn_within_blocks(u8x16::load_array_ref(simd, &shape.shuffle)),
+        start + len,
+    ))
 }
 
 /// The values of four addresses, from their digits. The octets' high bytes land above the
