@@ -138,7 +138,9 @@ def machines() -> Iterator[Job]:
         for level, share, better in levels:
             if better in flags:
                 goal = keeps_speed(usual.name, share)
-                job = count_job(f"{name}, SIMD {level}", keys, ask, goal, rivals=(usual,), discard=not ask.top)
+                job = count_job(
+                    f"{name}, SIMD {level}", keys, ask, goal, rivals=(usual,), discard=not ask.top
+                )
                 yield replace(
                     job, ours=replace(job.ours, command=f"HASHTALLY_SIMD={level} {job.ours.command}")
                 )
