@@ -82,8 +82,8 @@ impl Encoder {
     pub fn prefixed(&mut self, padded: &[u8], rows: usize, most: usize) -> Option<Block<'_>> {
         let room = room_for_rows(&mut self.text_rows, most);
         let (len, keys_len) = dispatch!(simd::level(), simd => rewrite_prefixed(simd, room, padded))?;
+        self.start();
         let plain = &self.text_rows[..len];
-        self.head.resize(HEADER, 0);
         write_header(&mut self.head, plain, keys_len, rows, (Content::Prefixed, Compression::None));
         Some(Block { parts: [&self.head, plain], rows })
     }

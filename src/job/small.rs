@@ -25,6 +25,7 @@ impl Scanner {
     ) -> Result<Option<Summary>> {
         let is_small = self.input.stored_bytes().is_some_and(|bytes| bytes <= MOST_INPUT);
         let shares = &self.engine.shares;
+        // A job that asks for partitions with `-n` gets them.
         if !(is_small && self.input.is_plain() && self.stores.is_empty() && shares.partitions == 1) {
             return Ok(None);
         }

@@ -72,8 +72,8 @@ impl Sort<'_> {
                 self.tied(tied, DIGEST);
             }
         }
-        if let Some(known) = dispatch!(self.level, simd => sort_few(simd, rows, self.bytes, self.depth)) {
-            rows.chunk_by_mut(|a, b| a.count == b.count).for_each(|tied| self.tied(tied, known));
+        if dispatch!(self.level, simd => sort_few(simd, rows, self.bytes, self.depth)) {
+            rows.chunk_by_mut(|a, b| a.count == b.count).for_each(|tied| self.tied(tied, 2 * DIGEST));
         }
     }
 
@@ -106,10 +106,10 @@ fn split(rows: &mut [TextRow], mut first: impl FnMut(u64) -> bool) -> (&mut [Tex
     rows.split_at_mut(firsts)
 }
 
-/// Sorts at most [`FEW`] rows by their digests, and by the next if any are equal. If some still tie,
-/// those have equal counts, and this returns the bytes that it went by.
+/// Sorts at most [`FEW`] rows by their digests, and by the next if any are equal. Returns whether some
+/// still tie. Those then have equal counts.
 #[inline(always)]
-fn sort_few<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], depth: usize) -> Option<usize> {
+fn sort_few<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], depth: usize) -> bool {
     let (mut keys, mut words) = ([Span::default(); FEW], [u64::MAX; FEW]);
     for ((key, word), row) in keys.iter_mut().zip(&mut words).zip(&*rows) {
         (*key, *word) = (row.key, row.count);
@@ -127,7 +127,7 @@ fn sort_few<S: Simd>(simd: S, rows: &mut [TextRow], bytes: &[u8], depth: usize) 
         rows[rank as usize + usize::from(*before)] = TextRow { key, count: rank };
         *before += 1;
     }
-    has_ties.then_some(2 * DIGEST)
+    has_ties
 }
 
 /// How many of the first `len` `words` are less than each, and whether any of those are equal.
