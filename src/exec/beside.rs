@@ -2,9 +2,11 @@
 
 use super::Opened;
 use super::opened::separate;
-use crate::error::{Error, Result};
+use crate::batch::chunk::Header;
+use crate::error::{Error, Result, excerpt};
+use crate::format::{HEAD_LEN, may_be_first_of_list};
 use crate::input::Source;
-use crate::options::{Budget, KeySpec};
+use crate::options::{Budget, KeySpec, Layout};
 use crate::store::Store;
 use crate::sys::Ceilings;
 
@@ -53,9 +55,32 @@ impl Opened {
                         .into(),
                 ));
             }
+            other.check_header(&main)?;
             main.ceilings.max_key = main.ceilings.max_key.max(other.ceilings.max_key);
             main.ceilings.least_max_key = main.ceilings.least_max_key.max(other.ceilings.least_max_key);
         }
         Ok((main, others))
+    }
+
+    /// Refuses to take the first key of a plain list for a header, as it would be if fields go by number.
+    fn check_header(&self, main: &Opened) -> Result<()> {
+        match self.csv_header().filter(|header| header.width == Some(1)) {
+            Some(header) if main.csv_header().is_some_and(|main| may_be_first_of_list(&header, &main)) => {
+                let name = self.input.describe().next().map(|(name, _)| name).unwrap_or_default();
+                Err(Error::Usage(format!(
+                    "the first line of {name}, {}, may be a key or a header; give a plain list with --only-keys or \
+                     --stop-words, or start it with the name of the other input's column",
+                    excerpt(&header.row)
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// That of the first source, if it can be found without a pass.
+    fn csv_header(&self) -> Option<Header> {
+        let Layout::Csv { header: true, .. } = self.keys.layout else { return None };
+        let (head, rest) = self.input.preview(HEAD_LEN);
+        self.parser.record_boundary().header?.find(&head, rest).ok()?
     }
 }

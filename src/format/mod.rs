@@ -24,7 +24,7 @@ mod worker;
 
 use std::cell::LazyCell;
 
-pub(crate) use self::csv::may_end_in_totals;
+pub(crate) use self::csv::{may_be_first_of_list, may_end_in_totals};
 pub(crate) use self::frame::{Framer, Framing};
 pub(crate) use self::worker::Worker;
 use crate::batch::KeyType;
@@ -34,6 +34,9 @@ use crate::extract::rows::Rows;
 use crate::extract::{Extractor, Limits, keep_whole_names};
 use crate::options::{KeySpec, Layout};
 use crate::sys::{Ceilings, KIB};
+
+/// The bytes of the first source in which names are looked for.
+pub(crate) const HEAD_LEN: usize = 256 * KIB;
 
 /// An input format, checked against the fields that a job reads. The threads share it.
 trait Format: Send + Sync {
@@ -90,8 +93,6 @@ pub(crate) fn settle_field_lists(
     spec: &KeySpec,
     preview: impl Fn(usize) -> (Vec<u8>, Rest),
 ) -> Option<KeySpec> {
-    /// The bytes of the first source in which names are looked for.
-    const HEAD_LEN: usize = 256 * KIB;
     let head = LazyCell::new(|| preview(HEAD_LEN));
     let settled = match spec.layout {
         Layout::Csv { .. } => csv::settle(spec, || (&head.0, head.1)),

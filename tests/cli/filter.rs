@@ -76,6 +76,28 @@ fn lists_combine_and_may_be_stores() {
 }
 
 #[test]
+fn the_first_key_of_a_plain_list_is_not_taken_for_a_header() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("trees", "tree,age\nfir,3\nyew,9\nbox,1\n")
+        .write("plain", "fir\nyew\n")
+        .write("titled", "\"Tree\"\nfir\nyew\n");
+    for args in ["filter --in plain", "filter --not-in plain", "diff plain"] {
+        sandbox
+            .run(&format!("{args} trees --csv -f 1"))
+            .fails(2)
+            .says("first line of plain")
+            .says("--only-keys");
+    }
+    for list in ["--in titled", "--only-keys plain"] {
+        assert_eq!(
+            sandbox.run(&format!("filter --csv -f 1 {list} trees")).text(),
+            "tree,age\nfir,3\nyew,9\n"
+        );
+    }
+}
+
+#[test]
 fn the_output_may_be_an_input() {
     let sandbox = Sandbox::new();
     sandbox.write("list", "q\np\nq\n").run("filter --keep last -o list list").text();

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use self::header::Columns;
 use self::parser::Parser;
 pub(super) use self::settle::settle;
-pub(crate) use self::untidy::may_end_in_totals;
+pub(crate) use self::untidy::{may_be_first_of_list, may_end_in_totals};
 use super::spellings::undecided_slots;
 use super::{Format, Syntax};
 use crate::batch::chunk::Boundary;

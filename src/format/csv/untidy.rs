@@ -236,6 +236,14 @@ fn sorted_titles(line: &[u8], dialect: Dialect) -> Vec<Vec<u8>> {
     if titles.len() < MOST { titles } else { Vec::new() }
 }
 
+/// Whether `header` is a single cell that names no column of `other`, and so may well be the first of a plain list.
+pub(crate) fn may_be_first_of_list(header: &Header, other: &Header) -> bool {
+    let titles = |header: &Header| sorted_titles(&header.row, header.dialect);
+    header.width == Some(1)
+        && other.width.is_some()
+        && !titles(header).iter().all(|title| titles(other).contains(title))
+}
+
 /// Whether the last row of `text` may be one of totals, so that what follows `text` decides what it is.
 pub(crate) fn may_end_in_totals(text: &[u8], dialect: Dialect) -> bool {
     let last = text.iter().rposition(|&byte| !is_filler(byte, dialect)).map_or(0, |last| last + 1);
