@@ -11,12 +11,16 @@ use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
 
 use super::{KEY_PADDING, Keys, Span, first_bytes};
 
+/// Texts are reduced to words this many at a time.
+const DIGESTS: usize = u128::BITS as usize;
+
 /// One of a family of hash functions. Use the high bits of a hash.
 #[derive(Clone, Copy)]
 pub(crate) struct Hasher {
     level: Level,
     factors: [u32; 2],
-    pad: [u32; 16],
+    /// One for each of the first blocks of a text.
+    pads: [[u32; 16]; 4],
     secrets: RapidSecrets,
 }
 
@@ -30,7 +34,8 @@ impl Hasher {
     pub fn with_seed(seed: u64, level: Level) -> Self {
         let secrets = RapidSecrets::seed(seed);
         let draw = |index: usize| rapidhash_v3_seeded(&[index as u8], &secrets) as u32;
-        Hasher { level, factors: [draw(16) | 1, draw(17) | 1], pad: std::array::from_fn(draw), secrets }
+        let pads = bytemuck::cast::<[u32; 64], _>(std::array::from_fn(draw));
+        Hasher { level, factors: [draw(64) | 1, draw(65) | 1], pads, secrets }
     }
 
     pub fn level(&self) -> Level {
@@ -60,7 +65,7 @@ impl Hasher {
             }
             Keys::Texts { bytes, spans } => (bytes, &spans[..hashes.len()]),
         };
-        let mut digests = [0; 128];
+        let mut digests = [0; DIGESTS];
         for (spans, hashes) in spans.chunks(digests.len()).zip(hashes.chunks_mut(digests.len())) {
             dispatch!(self.level, simd => self.digest_each(simd, bytes, spans, &mut digests));
             self.fill_words(&digests, 0, hashes);
@@ -86,32 +91,87 @@ impl Hasher {
         }
     }
 
+    /// NH, the hash inside UMAC, of each text's first few blocks, plus its length and the rapidhash of any more.
     #[inline(always)]
-    fn digest_each<S: Simd>(&self, simd: S, bytes: &[u8], spans: &[Span], digests: &mut [u64]) {
-        let pad = u32x16::load_array_ref(simd, &self.pad);
-        for (digest, &span) in digests.iter_mut().zip(spans) {
-            *digest = self.digest(simd, pad, bytes, span);
+    fn digest_each<S: Simd>(&self, simd: S, bytes: &[u8], spans: &[Span], digests: &mut [u64; DIGESTS]) {
+        let pad = u32x16::load_array_ref(simd, &self.pads[0]);
+        let ((eights, rest), digest_eights) = (spans.as_chunks(), digests.as_chunks_mut().0);
+        let mut longer = 0u128;
+        for (index, spans) in eights.iter().enumerate() {
+            longer |=
+                u128::from(digest_heads(simd, pad, bytes, spans, &mut digest_eights[index])) << (8 * index);
+        }
+        for (index, &span) in (8 * eights.len()..).zip(rest) {
+            digests[index] = sum(products(simd, pad, bytes, span)).wrapping_add(span.len() as u64);
+            longer |= u128::from(span.len() > KEY_PADDING) << index;
+        }
+        while longer != 0 {
+            let index = longer.trailing_zeros() as usize % DIGESTS;
+            digests[index] = digests[index].wrapping_add(self.digest_tail(simd, bytes, spans[index]));
+            longer &= longer - 1;
         }
     }
 
-    /// NH, the hash inside UMAC, of a text's first 64 bytes, plus its length and the rapidhash of any more.
+    /// What follows the first block of a text adds this to its digest.
     #[inline(always)]
-    fn digest<S: Simd>(&self, simd: S, pad: u32x16<S>, bytes: &[u8], span: Span) -> u64 {
-        let (mut rest, mut len) = (span.len() as u64, span.len());
-        if len > KEY_PADDING {
-            crate::sys::rarely();
-            (rest, len) = (self.tail(&span.of(bytes)[KEY_PADDING..]), KEY_PADDING);
+    fn digest_tail<S: Simd>(&self, simd: S, bytes: &[u8], mut text: Span) -> u64 {
+        let mut sums = u64x8::splat(simd, 0);
+        for pad in &self.pads[1..] {
+            text = text.after(KEY_PADDING);
+            sums += products(simd, u32x16::load_array_ref(simd, pad), bytes, text);
+            if text.len() <= KEY_PADDING {
+                return sum(sums);
+            }
         }
-        let head = u8x64::load_array_ref(simd, span.head(bytes)) & first_bytes(simd, len);
-        let pairs = (head.bitcast::<u32x16<S>>() + pad).bitcast::<u64x8<S>>().to_array();
-        pairs.into_iter().fold(rest, |sum, pair| sum.wrapping_add(u64::from(pair as u32) * (pair >> 32)))
+        sum(sums).wrapping_add(self.digest_end(text.after(KEY_PADDING).of(bytes)))
     }
 
     /// Out of line, so that the loop over shorter texts keeps its registers.
     #[inline(never)]
-    fn tail(&self, text: &[u8]) -> u64 {
+    fn digest_end(&self, text: &[u8]) -> u64 {
         rapidhash_v3_seeded(text, &self.secrets)
     }
+}
+
+/// The terms of NH for the first block of a text.
+#[inline(always)]
+fn products<S: Simd>(simd: S, pad: u32x16<S>, bytes: &[u8], text: Span) -> u64x8<S> {
+    let block =
+        u8x64::load_array_ref(simd, text.head(bytes)) & first_bytes(simd, text.len().min(KEY_PADDING));
+    let pairs = (block.bitcast::<u32x16<S>>() + pad).bitcast::<u64x8<S>>();
+    (pairs & u64::from(u32::MAX)) * (pairs >> 32)
+}
+
+#[inline(always)]
+fn sum<S: Simd>(terms: u64x8<S>) -> u64 {
+    terms.to_array().into_iter().fold(0, u64::wrapping_add)
+}
+
+/// Digests the first blocks and the lengths of eight texts, whose terms are summed for the price of three.
+/// Returns a bit for each that is longer.
+#[inline(always)]
+fn digest_heads<S: Simd>(
+    simd: S,
+    pad: u32x16<S>,
+    bytes: &[u8],
+    spans: &[Span; 8],
+    digests: &mut [u64; 8],
+) -> u8 {
+    let fold = {
+        #[inline(always)]
+        |a: u64x8<S>, b: u64x8<S>| a.unzip_low(b) + a.unzip_high(b)
+    };
+    let pair = {
+        #[inline(always)]
+        |first: usize| {
+            fold(products(simd, pad, bytes, spans[first]), products(simd, pad, bytes, spans[first + 1]))
+        }
+    };
+    let sums = fold(fold(pair(0), pair(2)), fold(pair(4), pair(6)));
+    let spans = u64x8::load_array(simd, bytemuck::cast(*spans));
+    let lens = ((spans >> 32) - spans) & u64::from(u32::MAX);
+    (sums + lens).store_array(digests);
+    lens.simd_gt(KEY_PADDING as u64).to_bitmask() as u8
 }
 
 /// Maps the high bits of `hash` evenly onto `0..n`.
@@ -149,7 +209,7 @@ mod tests {
 
     #[test]
     fn texts_that_differ_anywhere_spread_evenly() {
-        for at in (0..100).step_by(3) {
+        for at in (0..300).step_by(7) {
             let (mut bytes, mut spans) = (Vec::new(), Vec::new());
             for number in 0..1 << 15 {
                 let start = bytes.len() as u32;
@@ -171,12 +231,24 @@ mod tests {
                 Hasher::with_seed(1, level).fill(keys, &mut hash);
                 hash[0]
             };
-            (0..200).map(hash).collect()
+            (0..300).map(hash).collect()
         };
         let expected = hashes(crate::sys::simd::level(), 0);
-        assert_eq!(expected.iter().collect::<std::collections::HashSet<_>>().len(), 200);
+        assert_eq!(expected.iter().collect::<std::collections::HashSet<_>>().len(), 300);
         for level in crate::sys::simd::levels().into_iter().filter_map(|(_, level)| level) {
             assert_eq!(hashes(level, b'x'), expected);
         }
+    }
+
+    #[test]
+    fn a_text_hashes_alike_wherever_it_stands_in_a_batch() {
+        let bytes: Vec<_> = (0..1000).map(|index| noise(index) as u8).collect();
+        let spans: Vec<_> = (0..300).map(|start| Span { start, end: start + start * 37 % 300 }).collect();
+        let (hasher, mut together, mut alone) = (Hasher::random(), [0; 300], [0; 300]);
+        hasher.fill(Keys::Texts { bytes: &bytes, spans: &spans }, &mut together);
+        for (spans, hash) in spans.chunks(1).zip(alone.chunks_mut(1)) {
+            hasher.fill(Keys::Texts { bytes: &bytes, spans }, hash);
+        }
+        assert_eq!(together, alone);
     }
 }
