@@ -59,6 +59,12 @@ impl Span {
         }
     }
 
+    /// A `range` of this key's bytes.
+    #[inline(always)]
+    pub fn part(self, range: std::ops::Range<usize>) -> Span {
+        Span { start: self.start + range.start as u32, end: self.start + range.end as u32 }
+    }
+
     /// This key without its first `len` bytes.
     #[inline(always)]
     pub fn after(self, len: usize) -> Span {

@@ -1,7 +1,6 @@
 //! A column of cells to the values of its type, for keys, conditions and measures alike.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
@@ -216,13 +215,17 @@ impl<'e> Converter<'e> {
         self.spans.extend(cells.iter().step_by(stride));
         let rules = self.rules;
         match self.field_type {
-            FieldType::Host => self.narrow(bytes, |text| url::host(text, rules.printed)),
-            FieldType::Path => self.narrow(bytes, url::path),
+            FieldType::Host => dispatch!(rules.level, simd => self.narrow(bytes, #[inline(always)] |text| {
+                url::usual_host(simd, bytes, text).or_else(|| url::host(text.of(bytes), rules.printed).map(|part| text.part(part)))
+            })),
+            FieldType::Path => {
+                self.narrow(bytes, |text| url::path(text.of(bytes)).map(|part| text.part(part)))
+            }
             FieldType::Decimal => {
-                self.narrow(bytes, |text| numeral::is_numeral(text).then_some(0..text.len()));
+                self.narrow(bytes, |text| numeral::is_numeral(text.of(bytes)).then_some(text));
                 return self.rewrite(bytes, numeral::encode);
             }
-            _ if rules.trim => self.narrow(bytes, |text| Some(0..text.len())),
+            _ if rules.trim => self.narrow(bytes, Some),
             _ if self.spans.iter().fold(false, |any, cell| any | (cell.start == MISSING.start)) => {
                 for (row, cell) in self.spans.iter_mut().enumerate().filter(|(_, cell)| **cell == MISSING) {
                     self.exceptions.push((row, Exception::Unreadable));
@@ -254,11 +257,12 @@ impl<'e> Converter<'e> {
     }
 
     /// Trims each text, and then keeps the part of it that `part` finds.
-    fn narrow(&mut self, bytes: &[u8], part: impl Fn(&[u8]) -> Option<Range<usize>>) {
+    #[inline(always)]
+    fn narrow(&mut self, bytes: &[u8], part: impl Fn(Span) -> Option<Span>) {
         for (row, cell) in self.spans.iter_mut().enumerate() {
             let trimmed = Some(*cell).filter(|&cell| cell != MISSING).map(|cell| text::trim(bytes, cell));
-            *cell = match trimmed.and_then(|text| Some((text.start as usize, part(text.of(bytes))?))) {
-                Some((start, part)) => span(start + part.start, start + part.end),
+            *cell = match if let Some(text) = trimmed { part(text) } else { None } {
+                Some(part) => part,
                 None if trimmed.is_some() && self.rules.is_stand_in(cell.of(bytes)) => *cell,
                 None => {
                     self.exceptions.push((row, Exception::Unreadable));

@@ -2,6 +2,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
+use super::scan::{BLOCK, between};
+use crate::batch::Span;
+
 /// Whether each byte can be in a host's name.
 static IS_OF_NAME: [bool; 256] = {
     let (mut table, mut byte) = ([true; 256], 0u8);
@@ -28,6 +34,24 @@ fn after_scheme(text: &[u8]) -> Option<usize> {
 
 fn end_of_authority(text: &[u8], start: usize) -> usize {
     memchr::memchr3(b'/', b'?', b'#', &text[start..]).map_or(text.len(), |len| start + len)
+}
+
+/// The host of a `url` in padded `bytes`, if it is of the usual kind: `http://` or `https://`, a name of letters,
+/// digits, dots and dashes, and a slash, all within a block. It is what [`host`] gives.
+#[inline(always)]
+pub(super) fn usual_host<S: Simd>(simd: S, bytes: &[u8], url: Span) -> Option<Span> {
+    let head: &[u8; BLOCK] = url.head(bytes);
+    let start = "http://".len() + usize::from(head[4] == b's');
+    let block = u8x64::load_array_ref(simd, head);
+    let alphanumeric = (between(block | 0x20, b'a', b'z') | between(block, b'0', b'9')).to_bitmask();
+    let end =
+        start + ((alphanumeric | between(block, b'-', b'.').to_bitmask()) >> start).trailing_ones() as usize;
+    let is_usual = (head.starts_with(b"http://") | head.starts_with(b"https://"))
+        && end < url.len().min(BLOCK)
+        && head[end] == b'/'
+        && (alphanumeric >> start) & (alphanumeric >> (end - 1)) & 1 == 1
+        && bytes[url.end as usize - 1] != b'>';
+    is_usual.then_some(Span { start: url.start + start as u32, end: url.start + end as u32 })
 }
 
 /// The host of a URL, of a mail address, or of `host:port/path`. A name with nothing around it to
@@ -117,5 +141,23 @@ mod tests {
             assert_eq!(host(text.as_bytes(), false).map(|range| &text[range]), its_host, "{text}");
             assert_eq!(path(text.as_bytes()).map(|range| &text[range]), its_path, "{text}");
         }
+    }
+
+    #[test]
+    fn a_usual_host_is_the_one_that_the_general_rule_finds() {
+        let mut usual = 0;
+        for url in ["http://a-1.Test/b", "https://a/", &format!("https://{}/c", "x".repeat(55))] {
+            for (at, byte) in (0..url.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+                let (mut bytes, whole) =
+                    ([url.as_bytes(), &[b'/'; BLOCK]].concat(), Span { start: 0, end: url.len() as u32 });
+                bytes[at] = byte;
+                if let Some(found) = fearless_simd::dispatch!(crate::sys::simd::level(), simd => usual_host(simd, &bytes, whole))
+                {
+                    assert_eq!(Some(found.start as usize..found.end as usize), host(whole.of(&bytes), false));
+                    usual += 1;
+                }
+            }
+        }
+        assert!(usual > 1000);
     }
 }
