@@ -1,5 +1,7 @@
 //! Rows of several pieces to one key of several columns.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x32};
 
@@ -11,6 +13,8 @@ use crate::error::{Result, excerpt};
 
 /// Columns are copied this many bytes at a time.
 const STEP: usize = 32;
+/// Rows are joined up to this many at a time.
+const RUN: usize = 128;
 
 /// Reads each column of a batch, and then joins them row by row.
 pub(super) struct Columns<'e> {
@@ -24,6 +28,7 @@ pub(super) struct Columns<'e> {
 }
 
 /// One column of a batch.
+#[derive(Clone, Copy)]
 struct Part<'a> {
     bytes: &'a [u8],
     spans: &'a [Span],
@@ -33,9 +38,8 @@ struct Part<'a> {
 
 #[derive(Default)]
 struct Joined {
-    /// The keys are in `bytes[..end]`, and the rest is room.
+    /// What follows the last key is room.
     bytes: Vec<u8>,
-    end: usize,
     spans: Vec<Span>,
     weights: Vec<u64>,
 }
@@ -73,27 +77,37 @@ impl Stage for Columns<'_> {
             }
         });
         let (parts, keys) = (parts.collect::<Vec<_>>(), &mut self.keys);
-        dispatch!(self.level, simd => {
-            for row in (0..self.is_dropped.len()).filter(|&row| !self.is_dropped[row]) {
-                let start = keys.end;
-                if !keys.join_plainly(simd, self.constant, &parts, row) {
-                    keys.join_with_escapes(self.constant, &parts, row, out.max_key);
+        let (mut row, rows) = (0, self.is_dropped.len());
+        while row < rows {
+            let run = row..row + self.is_dropped[row..].iter().take_while(|&&is_dropped| !is_dropped).count();
+            while row < run.end {
+                let first = row;
+                // Two columns are the commonest, and get a loop of their own.
+                row = match (&parts[..], self.constant) {
+                    (&[a, b], None) => {
+                        dispatch!(self.level, simd => keys.join_plainly(simd, None, &[a, b], row..run.end, out.max_key))
+                    }
+                    (parts, constant) => {
+                        dispatch!(self.level, simd => keys.join_plainly(simd, constant, parts, row..run.end, out.max_key))
+                    }
+                };
+                if row == first {
+                    let key = keys.join_with_escapes(self.constant, &parts, row, out.max_key);
+                    row += 1;
+                    if key.len() > out.max_key {
+                        out.refuse_long_key(cells[first * width].start, key.of(&keys.bytes));
+                        continue;
+                    }
+                    keys.spans.push(key);
                 }
-                if keys.end - start > out.max_key {
-                    out.refuse_long_key(cells[row * width].start, &keys.bytes[start..keys.end]);
-                    keys.end = start;
-                    continue;
-                }
-                keys.spans.push(span(start, keys.end));
-                if let Some(weight) = pieces.weight(row) {
-                    keys.weights.push(weight);
-                }
-                if keys.end >= COPY_LIMIT {
+                keys.weights.extend_from_slice(pieces.weights.map_or(&[], |weights| &weights[first..row]));
+                if keys.end() >= COPY_LIMIT {
                     keys.flush(out)?;
                 }
             }
-            keys.flush(out)
-        })
+            row += 1;
+        }
+        keys.flush(out)
     }
 }
 
@@ -105,41 +119,83 @@ fn copy_block<S: Simd>(simd: S, bytes: &[u8], cell: Span, room: &mut [u8]) -> u6
     block.simd_le(ESCAPE).to_bitmask() & ((1 << cell.len().min(STEP)) - 1)
 }
 
+/// Writes the key of `row` from `end` on, and returns where it ends, unless it needs an escape or more room.
+#[inline(always)]
+fn join_row<S: Simd>(
+    simd: S,
+    constant: Option<u8>,
+    parts: &[Part],
+    row: usize,
+    room: &mut [u8],
+    mut end: usize,
+) -> Option<usize> {
+    let mut special = 0;
+    if let Some(constant) = constant {
+        room.get_mut(end..end + 2)?.copy_from_slice(&[constant, SEPARATOR]);
+        end += 2;
+    }
+    for part in parts {
+        let cell = part.spans[row];
+        let room = room.get_mut(end..end + cell.len() + KEY_PADDING)?;
+        let mut found = copy_block(simd, part.bytes, cell, room);
+        if cell.len() > STEP {
+            crate::sys::rarely();
+            for at in (STEP..cell.len()).step_by(STEP) {
+                found |= copy_block(simd, part.bytes, cell.after(at), &mut room[at..]);
+            }
+        }
+        special |= found & part.unescaped;
+        room[cell.len()] = SEPARATOR;
+        end += cell.len() + 1;
+    }
+    (special == 0).then_some(end - 1)
+}
+
 impl Joined {
     /// Room for a full batch, and for a long key after it.
     const ROOM: usize = 2 * COPY_LIMIT;
 
-    /// Appends a key with whole vectors, unless it needs an escape or more room.
-    #[inline(always)]
-    fn join_plainly<S: Simd>(&mut self, simd: S, constant: Option<u8>, parts: &[Part], row: usize) -> bool {
-        let (room, mut end, mut special) = (&mut self.bytes[..], self.end, 0);
-        if let Some(constant) = constant {
-            let Some(first) = room.get_mut(end..end + 2) else { return false };
-            first.copy_from_slice(&[constant, SEPARATOR]);
-            end += 2;
-        }
-        for part in parts {
-            let cell = part.spans[row];
-            let Some(room) = room.get_mut(end..end + cell.len() + KEY_PADDING) else { return false };
-            special |= part.unescaped & copy_block(simd, part.bytes, cell, room);
-            if cell.len() > STEP {
-                for at in (STEP..cell.len()).step_by(STEP) {
-                    special |= part.unescaped & copy_block(simd, part.bytes, cell.after(at), &mut room[at..]);
-                }
-            }
-            room[cell.len()] = SEPARATOR;
-            end += cell.len() + 1;
-        }
-        if special == 0 {
-            self.end = end - 1;
-        }
-        special == 0
+    fn end(&self) -> usize {
+        self.spans.last().map_or(0, |last| last.end as usize)
     }
 
-    /// Appends any key, but no more columns of it than show that it is over `max_key`.
+    /// Appends the keys of `rows` with whole vectors, until the batch is full or one needs an escape or more room.
+    /// Returns the first row that is left.
+    #[inline(always)]
+    fn join_plainly<S: Simd>(
+        &mut self,
+        simd: S,
+        constant: Option<u8>,
+        parts: &[Part],
+        rows: Range<usize>,
+        max_key: usize,
+    ) -> usize {
+        let (mut end, before) = (self.end(), self.spans.len());
+        self.spans.resize(before + rows.len().min(RUN), Span::default());
+        let (room, mut joined) = (&mut self.bytes[..], 0);
+        for (key, row) in self.spans[before..].iter_mut().zip(rows.clone()) {
+            match join_row(simd, constant, parts, row, room, end) {
+                Some(after) if end < COPY_LIMIT && after - end <= max_key => {
+                    (*key, end) = (span(end, after), after)
+                }
+                _ => break,
+            }
+            joined += 1;
+        }
+        self.spans.truncate(before + joined);
+        rows.start + joined
+    }
+
+    /// Writes any key after the others, but no more columns of it than show that it is over `max_key`.
     #[cold]
-    fn join_with_escapes(&mut self, constant: Option<u8>, parts: &[Part], row: usize, max_key: usize) {
-        let start = self.end;
+    fn join_with_escapes(
+        &mut self,
+        constant: Option<u8>,
+        parts: &[Part],
+        row: usize,
+        max_key: usize,
+    ) -> Span {
+        let start = self.end();
         let mut key: Vec<u8> = constant.into_iter().flat_map(|constant| [constant, SEPARATOR]).collect();
         for part in parts {
             let text = part.spans[row].of(part.bytes);
@@ -151,17 +207,17 @@ impl Joined {
             key.push(SEPARATOR);
         }
         key.truncate((key.len() - 1).min(max_key.saturating_add(1)));
-        self.end += key.len();
-        let needed = Self::ROOM.max(self.end + KEY_PADDING).max(self.bytes.len());
+        let end = start + key.len();
+        let needed = Self::ROOM.max(end + KEY_PADDING).max(self.bytes.len());
         self.bytes.reserve_exact(needed - self.bytes.len());
         self.bytes.resize(needed, 0);
-        self.bytes[start..self.end].copy_from_slice(&key);
+        self.bytes[start..end].copy_from_slice(&key);
+        span(start, end)
     }
 
     fn flush(&mut self, out: &mut Output) -> Result<()> {
         let Pieces { bytes, spans, weights } = Pieces::new(&self.bytes, &self.spans, &self.weights);
         let sent = out.send(Keys::Texts { bytes, spans }, weights);
-        self.end = 0;
         // Under `--each` there are many of these, and only one at a time may hold a long key.
         self.bytes.truncate(Self::ROOM);
         self.bytes.shrink_to(Self::ROOM);

@@ -181,7 +181,10 @@ impl<'e> Keyer<'e> {
             _ if self.is_all_key && self.selected.is_all() => cut.cells,
             key if key.len() == 1 || !spec.each.is_empty() => {
                 let slot = key[chain].slot;
-                cells.extend(rows.iter().map(|&row| cut.cell(row as usize, slot)));
+                match self.selected.is_all() {
+                    true => cells.extend(cut.cells.chunks_exact(cut.width).map(|row| row[slot])),
+                    false => cells.extend(rows.iter().map(|&row| cut.cell(row as usize, slot))),
+                }
                 if !spec.each.is_empty() && cells.contains(&MISSING) {
                     let present =
                         tags.into_iter().flatten().zip(&*cells).filter(|(_, cell)| **cell != MISSING);
@@ -193,9 +196,12 @@ impl<'e> Keyer<'e> {
                 cells
             }
             key => {
-                rows.iter().for_each(|&row| {
-                    cells.extend(key.iter().map(|field| cut.cell(row as usize, field.slot)))
-                });
+                cells.resize(rows.len() * key.len(), MISSING);
+                for (column, field) in key.iter().enumerate() {
+                    for (cells, &row) in cells.chunks_exact_mut(key.len()).zip(rows) {
+                        cells[column] = cut.cell(row as usize, field.slot);
+                    }
+                }
                 cells
             }
         };
