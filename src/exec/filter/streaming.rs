@@ -25,6 +25,8 @@ const MOST_HELD: usize = 768 * KIB;
 /// One thread at a time adds to it, and that work would be lost.
 const LEAST_SAMPLE: usize = 8 * MIB;
 const HOPELESS: f64 = 4.0;
+/// The set of a shorter input is mostly in the cache, and quick for one thread to fill.
+const LEAST_FOR_PARTITIONS: u64 = 128 * MIB as u64;
 
 /// What is left to do.
 pub(super) struct Rest {
@@ -75,7 +77,6 @@ pub(super) fn run(
             are_files && used > LEAST_SAMPLE && used as f64 > HOPELESS * memory as f64 * scanner.share_read()
         }
     };
-
     let (mut sets, mut is_streaming) = (Vec::new(), super::streams(keep));
     for list in lists.iter_mut() {
         let needs_reading = is_streaming || list.has_pipe();
@@ -121,6 +122,15 @@ pub(super) fn run(
     Ok(rest)
 }
 
+/// Whether filling a set of the records' keys, which has `used` so much, is most of the work, and partitions would
+/// stay in memory. All threads fill those together.
+fn is_slower_than_partitions(used: usize, scanner: &Scanner) -> bool {
+    let Scanner { engine, input, .. } = scanner;
+    let fitting = LEAST_FOR_PARTITIONS..engine.memory.space as u64 / 2;
+    let fits = input.streams() == 0 && input.stored_bytes().is_some_and(|bytes| fitting.contains(&bytes));
+    fits && engine.memory.threads > 1 && used > LEAST_SAMPLE && used as u64 > scanner.bytes_read() / 2
+}
+
 struct Streaming<'s, 'o> {
     scanner: &'s Scanner,
     /// The keys of each list, and whether they are the wanted ones.
@@ -156,7 +166,10 @@ impl Streaming<'_, '_> {
         held.flush(&mut |keys| shared.note(keys))?;
         shared.output.check_header(Heading::of(&chunk.chunk), scanner)?;
 
-        let is_hopeless = |seen: &KeySet| (self.is_hopeless)(seen.groups.memory(), scanner);
+        let is_hopeless = |seen: &KeySet| {
+            let used = seen.groups.memory();
+            (self.is_hopeless)(used, scanner) || is_slower_than_partitions(used, scanner)
+        };
         if shared.is_streaming && !shared.seen.as_ref().is_some_and(is_hopeless) {
             let (text, list) = chunk.parts();
             if self.dedups {
