@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use counts::Counts;
 use join::Join;
-pub(crate) use measures::{Measures, Pairs, Projection};
+pub(crate) use measures::{Measures, Pairs, Projection, Side};
 pub(crate) use states::{Measured, Stage, States};
 
 use crate::batch::{Batch, BatchSink, Collect, KeyType, Picker, Residue, Router, Span};

@@ -4,12 +4,13 @@
 //! Phase one uses it to pre-aggregate values, and phase two to merge the rows that phase one wrote.
 
 use super::Aggregator;
-use super::measures::{Accumulator, CACHED_GROUPS, Measures, Room, Unmerged, by_group, prefetch_groups};
-use crate::batch::states::{self, TextBuffer};
+use super::measures::{Accumulator, Measures, Part, Room, STATE_ROOM, Unmerged, by_group, prefetch_groups};
 use crate::batch::values::Values;
 use crate::batch::{Batch, BatchSink, Collect, Keys, Picker, Residue, Span};
+use crate::batch::{TextBuffer, states};
 use crate::block::{Decoded, decimals};
 use crate::error::{Error, Result};
+use crate::partition::{Admission, Outcome};
 use crate::sys::{Buffer, KIB};
 use crate::table::Groups;
 
@@ -19,10 +20,8 @@ const USUAL_KEY: usize = 56;
 const GROUPS_PART: usize = 4;
 /// There is room for this many groups however little the memory.
 const FEWEST_GROUPS: usize = 64;
-/// Pre-aggregation pays if a full table held this many rows for each group. If not, the table is kept
-/// in the cache for so many times as many rows, and then tried again.
-const LEAST_ROWS_PER_GROUP: f64 = 1.5;
-const REST: usize = 64;
+/// Groups are evaluated for about this many results at a time.
+const RESULTS: usize = 512;
 
 /// What a table's rows hold when it is drained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,12 +35,19 @@ pub(crate) enum Stage {
 /// Keys, and the values beside them.
 #[derive(Clone, Copy)]
 pub(crate) struct Measured<'a> {
-    /// Texts, as [`TextBuffer::texts_of`] makes them.
+    /// Texts, as [`states::texts_of`] makes them.
     pub keys: Batch<'a>,
     /// A column for each measure.
     pub values: &'a [Values<'a>],
     /// Whether a row's weight is the number of records that it stands for, as in a store.
     pub weights_repeat: bool,
+}
+
+impl<'a> Measured<'a> {
+    /// How many times each row's values count, if not once.
+    fn times(self) -> Option<&'a [u64]> {
+        self.keys.weights.filter(|_| self.weights_repeat)
+    }
 }
 
 pub(crate) struct States {
@@ -50,16 +56,17 @@ pub(crate) struct States {
     most_groups: usize,
     counts: Buffer<u64>,
     accumulators: Vec<Box<dyn Accumulator>>,
-    /// The rows since it was last empty, and those for which it is still to stay small.
-    rows: usize,
-    resting: usize,
+    measures: usize,
+    keeps_values: bool,
+    /// In phase one, which keys it takes in, and what each takes in the arrays.
+    admission: Admission,
+    group_memory: usize,
     /// The group of each row of a batch, and room to work that out.
     numbers: Vec<u32>,
     pending: Picker,
     picked: Vec<u32>,
     missed: Vec<u16>,
     spans: [Vec<Span>; 2],
-    results: Vec<Option<i128>>,
     out: TextBuffer,
 }
 
@@ -93,44 +100,108 @@ impl States {
                 for_values: memory - for_groups,
                 in_passes,
             })?,
-            rows: 0,
-            resting: 0,
+            measures: measures.len(),
+            keeps_values: measures.keeps_values(),
+            admission: Admission::new(for_groups),
+            group_memory: state,
             numbers: Vec::new(),
             pending: Picker::default(),
             picked: Vec::new(),
             missed: Vec::new(),
             spans: Default::default(),
-            results: vec![None; measures.len()],
             out: TextBuffer::default(),
         })
     }
 
-    /// Adds these `rows` of a batch. Whenever it is full, it gives all that it holds to `overflow`.
+    /// Adds what it can of these `rows` of a batch, and gives the others to `overflow` with a state each.
     pub fn update(&mut self, batch: Measured, rows: &[u16], overflow: &mut BatchSink) -> Result<()> {
-        let times = batch.keys.weights.filter(|_| batch.weights_repeat);
-        self.rows += rows.len();
         rows.clone_into(&mut self.pending.indices);
-        while !self.pending.indices.is_empty() {
-            if self
-                .accumulators
+        if !self.accumulators.iter().all(|each| each.has_room(batch.keys.len(), self.groups.len())) {
+            self.admission.note_emptied(self.groups.len());
+            self.flush(overflow)?;
+        }
+        let Some(most_groups) = self.admission.offer(rows.len()) else {
+            return self.pass_on(batch, overflow);
+        };
+        let before = self.groups.len();
+        self.count_pending(batch.keys, most_groups)?;
+        self.accumulators.iter_mut().for_each(|each| each.update(&self.numbers, batch.values, batch.times()));
+        self.pass_on(batch, overflow)?;
+
+        let (len, turned_away) = (self.groups.len(), self.pending.indices.len());
+        let memory_per_key = self.groups.memory_per_key() + self.group_memory as f64;
+        let outcome = Outcome { are_numbers: false, new: len - before, turned_away, len, memory_per_key };
+        if self.admission.judge(outcome) { self.flush(overflow) } else { Ok(()) }
+    }
+
+    /// Gives `sink` the pending rows of `batch`, each with the state of its own values.
+    fn pass_on(&mut self, batch: Measured, sink: &mut BatchSink) -> Result<()> {
+        let States { accumulators, pending, out, .. } = self;
+        let ((bytes, keys), spare) = (texts(batch.keys), accumulators.len() * STATE_ROOM);
+        let mut rows = &pending.indices[..];
+        while !rows.is_empty() {
+            let mut fills = |&row: &u16| {
+                open_row(out, bytes, keys[usize::from(row)], spare, batch.keys.weight(row.into()))
+            };
+            let opened;
+            (opened, rows) =
+                rows.split_at(rows.iter().position(&mut fills).map_or(rows.len(), |last| last + 1));
+            accumulators
                 .iter()
-                .all(|accumulator| accumulator.has_room(batch.keys.len(), self.groups.len()))
-            {
-                self.count_pending(batch.keys)?;
-                self.accumulators.iter_mut().for_each(|each| each.update(&self.numbers, batch.values, times));
-            }
-            if !self.pending.indices.is_empty() {
-                assert!(self.groups.len() > 0, "an empty table has room for any key");
-                let pays = self.rows as f64 >= LEAST_ROWS_PER_GROUP * self.groups.len() as f64;
-                self.resting = match self.resting {
-                    0 if pays => 0,
-                    0 => REST * self.rows,
-                    resting => resting.saturating_sub(self.rows),
-                };
-                self.flush(overflow)?;
-            }
+                .for_each(|each| each.write_alone(opened, batch.values, batch.times(), out.open_texts()));
+            out.flush(sink)?;
         }
         Ok(())
+    }
+
+    /// Gives `sink` each key with its state, in several rows if that is a long list.
+    fn write_states(&mut self, sink: &mut BatchSink) -> Result<()> {
+        let States { groups, counts, accumulators, out, .. } = self;
+        let ((bytes, keys), counts, mut parts) = (groups.keys(), &**counts, Vec::new());
+        let lists = if self.keeps_values { &accumulators[..] } else { &[] };
+        let mut send = |parts: &mut Vec<Part>, out: &mut TextBuffer| {
+            accumulators.iter().for_each(|each| each.write(parts, out.open_texts()));
+            parts.clear();
+            out.flush(sink)
+        };
+        for (group, key) in (1..).zip(keys) {
+            for number in 0.. {
+                let (part, mut spare, mut has_more) =
+                    (Part { group, number }, accumulators.len() * STATE_ROOM, false);
+                for (room, goes_on) in lists.iter().map(|list| list.list_room(part)) {
+                    (spare, has_more) = (spare + room, has_more | goes_on);
+                }
+                parts.push(part);
+                if open_row(out, bytes, key, spare, if number == 0 { counts[group as usize] } else { 0 }) {
+                    send(&mut parts, out)?;
+                }
+                if !has_more {
+                    break;
+                }
+            }
+        }
+        send(&mut parts, out)
+    }
+
+    /// Gives `sink` each key with its results, which will be printed with `round` decimals.
+    fn write_results(&mut self, round: Option<u8>, sink: &mut BatchSink) -> Result<()> {
+        let States { groups, counts, accumulators, out, measures, .. } = self;
+        let ((bytes, mut keys), at_once) = (groups.keys(), RESULTS.div_ceil(*measures));
+        let mut results = Vec::new();
+        for (first, counts) in (1..).step_by(at_once).zip(counts[1..=groups.len()].chunks(at_once)) {
+            results.resize(counts.len() * *measures, None);
+            for accumulator in accumulators.iter_mut() {
+                accumulator.evaluate(first, round, results.chunks_exact_mut(*measures))?;
+            }
+            for ((results, &count), key) in results.chunks_exact(*measures).zip(counts).zip(&mut keys) {
+                let room = out.room(states::LONGEST_HEAD + key.len() + results.len() * decimals::LONGEST);
+                let at = states::write_key(room, bytes, key);
+                let len =
+                    results.iter().fold(at, |at, &result| at + decimals::write(&mut room[at..], result));
+                out.end_row(len, count, sink)?;
+            }
+        }
+        out.flush(sink)
     }
 
     /// Gives all that it holds to `sink`, and is then empty.
@@ -138,11 +209,11 @@ impl States {
         self.drain(Residue::WHOLE, &mut |batch: Batch| sink(batch)).map(drop)
     }
 
-    /// Numbers and counts the pending rows of `keys`. Those that there is no room for stay pending, and all
-    /// that are not counted get group 0.
-    fn count_pending(&mut self, keys: Batch) -> Result<()> {
+    /// Numbers and counts the pending rows of `keys`. Those that there is no room for among `most_groups` stay
+    /// pending, and all that are not counted get group 0.
+    fn count_pending(&mut self, keys: Batch, most_groups: usize) -> Result<()> {
         let States { groups, numbers, pending, picked, missed, .. } = self;
-        let most = if self.resting > 0 { self.most_groups.min(CACHED_GROUPS) } else { self.most_groups };
+        let most = self.most_groups.min(most_groups);
         let are_all = pending.indices.len() == keys.len();
         numbers.clear();
         numbers.resize(keys.len(), 0);
@@ -156,7 +227,6 @@ impl States {
             pending.indices.iter().zip(&*picked).for_each(|(&row, &group)| numbers[usize::from(row)] = group);
             missed.iter_mut().for_each(|row| *row = pending.indices[usize::from(*row)]);
         }
-        missed.sort_unstable();
         std::mem::swap(missed, &mut pending.indices);
 
         let counts = &mut *self.counts;
@@ -184,7 +254,6 @@ impl States {
         let groups = self.groups.len() + 1;
         self.counts[..groups].fill(0);
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.clear(groups));
-        self.rows = 0;
         self.groups.clear()
     }
 }
@@ -196,14 +265,16 @@ impl Aggregator for States {
             return Err(malformed());
         };
         let [mut keys, mut written] = std::mem::take(&mut self.spans);
-        written.clear();
-        written.extend(spans.iter().map(|&row| states::split(bytes, row).1));
-        self.pending.indices.clear();
-        self.pending.indices.extend(0..rows.len() as u16);
-        self.count_pending(states::keys(rows, &mut keys))?;
+        keys.resize(spans.len(), Span::default());
+        written.resize(spans.len(), Span::default());
+        for ((key, state), &row) in keys.iter_mut().zip(&mut written).zip(spans) {
+            (*key, *state) = states::split(bytes, row);
+        }
+        self.pending.choose_all(rows.len());
+        self.count_pending(Batch { keys: Keys::Texts { bytes, spans: &keys }, ..rows }, usize::MAX)?;
         let merged =
             self.accumulators.iter_mut().try_for_each(|each| each.merge(&self.numbers, bytes, &mut written));
-        let is_spent = written.iter().all(|state| state.len() == 0);
+        let is_spent = written.iter().fold(true, |all, state| all & (state.start == state.end));
         self.spans = [keys, written];
         match merged {
             Err(Unmerged::NoRoom) => overflow(rows),
@@ -214,27 +285,12 @@ impl Aggregator for States {
     }
 
     fn drain(&mut self, _: Residue, sink: &mut dyn Collect) -> Result<u64> {
-        let States { groups, counts, accumulators, results, out, .. } = self;
-        let (len, (bytes, keys)) = (groups.len(), groups.keys());
-        let mut sink = |batch: Batch| sink.take(batch);
-        accumulators.iter_mut().for_each(|accumulator| accumulator.settle(len + 1));
-        for (group, key) in (1..).zip(keys) {
-            for part in 0.. {
-                let mut has_more = false;
-                out.start_row(bytes, key);
-                if let Stage::Final { round } = self.stage {
-                    accumulators.iter_mut().try_for_each(|each| each.evaluate(group, round, results))?;
-                    results.iter().for_each(|&result| decimals::push(&mut out.bytes, result));
-                } else {
-                    accumulators.iter().for_each(|each| has_more |= each.write(group, part, &mut out.bytes));
-                }
-                out.end_row(if part == 0 { counts[group] } else { 0 }, &mut sink)?;
-                if !has_more {
-                    break;
-                }
-            }
+        let (len, sink) = (self.groups.len(), &mut |batch: Batch| sink.take(batch));
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.settle(len + 1));
+        match self.stage {
+            Stage::Partial => self.write_states(sink)?,
+            Stage::Final { round } => self.write_results(round, sink)?,
         }
-        out.flush(&mut sink)?;
         self.clear()?;
         Ok(len as u64)
     }
@@ -244,6 +300,14 @@ impl Aggregator for States {
         let (bytes, mut keys) = self.groups.keys();
         Some(keys.nth(group.checked_sub(1)?)?.of(bytes).to_vec())
     }
+}
+
+/// Starts a row of `out` with a key of padded `bytes`, and leaves `spare` room for its state. Returns whether that
+/// fills the batch.
+#[inline(always)]
+fn open_row(out: &mut TextBuffer, bytes: &[u8], key: Span, spare: usize, count: u64) -> bool {
+    let len = states::write_key(out.room(states::LONGEST_HEAD + key.len() + spare), bytes, key);
+    out.open_row(len, spare, count)
 }
 
 fn texts(batch: Batch<'_>) -> (&[u8], &[Span]) {

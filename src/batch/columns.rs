@@ -209,7 +209,14 @@ pub(crate) type ColumnRoom = [u8; 40];
 /// Writes an integer as a column at the start of `room`, and returns its length.
 #[inline(always)]
 pub(crate) fn write_int(int: i64, room: &mut ColumnRoom) -> usize {
-    write_escaped((int ^ i64::MIN).to_be_bytes(), room, 0)
+    /// How any integer of up to three bytes starts: the sign, and four zeros.
+    const SMALL: [u8; 9] = [0x80, ESCAPE, 1, ESCAPE, 1, ESCAPE, 1, ESCAPE, 1];
+    let bytes = (int ^ i64::MIN).to_be_bytes();
+    if int >> 24 != 0 {
+        return write_escaped(&bytes, room, 0);
+    }
+    room[..SMALL.len()].copy_from_slice(&SMALL);
+    write_escaped(&bytes[5..], room, SMALL.len())
 }
 
 /// The same for an address.
@@ -217,15 +224,16 @@ pub(crate) fn write_int(int: i64, room: &mut ColumnRoom) -> usize {
 pub(crate) fn write_ip(ip: IpAddr, room: &mut ColumnRoom) -> usize {
     room[0] = if ip.is_ipv4() { 4 } else { 6 };
     match ip {
-        IpAddr::V4(ip) => write_escaped(ip.octets(), room, 1),
-        IpAddr::V6(ip) => write_escaped(ip.octets(), room, 1),
+        IpAddr::V4(ip) => write_escaped(&ip.octets(), room, 1),
+        IpAddr::V6(ip) => write_escaped(&ip.octets(), room, 1),
     }
 }
 
-/// Bytes of numbers need escapes too often for a branch.
+/// Writes `bytes` as a column from `end` on, and returns its end. It may overwrite one more byte, as those of
+/// numbers need escapes too often for a branch.
 #[inline(always)]
-fn write_escaped<const N: usize>(bytes: [u8; N], room: &mut ColumnRoom, mut end: usize) -> usize {
-    for byte in bytes {
+pub(crate) fn write_escaped(bytes: &[u8], room: &mut [u8], mut end: usize) -> usize {
+    for &byte in bytes {
         room[end..end + 2].copy_from_slice(&[byte.max(ESCAPE), byte.wrapping_add(1)]);
         end += 1 + usize::from(byte <= ESCAPE);
     }
@@ -247,14 +255,18 @@ pub(crate) fn push(out: &mut Vec<u8>, index: usize, value: &Value) {
     out.extend_from_slice(&room[..len]);
 }
 
+/// The length of a text as a column.
+#[inline]
+pub(crate) fn escaped_len(text: &[u8]) -> usize {
+    text.len() + memchr::memchr2_iter(SEPARATOR, ESCAPE, text).count()
+}
+
 /// Appends a text as a column.
-pub(crate) fn push_escaped(out: &mut Vec<u8>, mut bytes: &[u8]) {
-    while let Some(at) = memchr::memchr2(SEPARATOR, ESCAPE, bytes) {
-        out.extend_from_slice(&bytes[..at]);
-        out.extend_from_slice(&[ESCAPE, bytes[at] + 1]);
-        bytes = &bytes[at + 1..];
-    }
-    out.extend_from_slice(bytes);
+pub(crate) fn push_escaped(out: &mut Vec<u8>, text: &[u8]) {
+    let start = out.len();
+    out.resize(start + escaped_len(text) + 1, 0);
+    let end = write_escaped(text, out, start);
+    out.truncate(end);
 }
 
 pub(crate) fn unescape(column: &[u8]) -> Cow<'_, [u8]> {

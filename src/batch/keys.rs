@@ -1,5 +1,7 @@
 //! Keys in batches: the unit in which `extract` feeds the engine.
 
+use std::ops::Range;
+
 use super::{Hasher, KEY_PADDING, RawKey, Span};
 use crate::error::{Error, Result};
 
@@ -46,16 +48,17 @@ impl<'a> Batch<'a> {
         self.weights.map_or(1, |weights| weights[index])
     }
 
+    pub fn part(self, range: Range<usize>) -> Batch<'a> {
+        let keys = match self.keys {
+            Keys::Numbers(numbers) => Keys::Numbers(&numbers[range.clone()]),
+            Keys::Texts { bytes, spans } => Keys::Texts { bytes, spans: &spans[range.clone()] },
+        };
+        Batch { keys, weights: self.weights.map(|weights| &weights[range]) }
+    }
+
     /// This batch in parts of at most `len` keys.
     pub fn chunks(self, len: usize) -> impl Iterator<Item = Batch<'a>> {
-        (0..self.len()).step_by(len).map(move |start| {
-            let range = start..self.len().min(start + len);
-            let keys = match self.keys {
-                Keys::Numbers(numbers) => Keys::Numbers(&numbers[range.clone()]),
-                Keys::Texts { bytes, spans } => Keys::Texts { bytes, spans: &spans[range.clone()] },
-            };
-            Batch { keys, weights: self.weights.map(|weights| &weights[range]) }
-        })
+        (0..self.len()).step_by(len).map(move |start| self.part(start..self.len().min(start + len)))
     }
 
     /// `total` plus the weights. While the sum of all weights fits, so does every count.
@@ -163,6 +166,20 @@ impl Picker {
             chosen += usize::from(wanted);
         }
         self.indices.truncate(chosen);
+    }
+
+    /// The same for `marks`, which is quicker if all are set.
+    pub fn choose_marked(&mut self, marks: &[bool]) {
+        if marks.iter().fold(true, |all, &is_marked| all & is_marked) {
+            self.choose_all(marks.len());
+        } else {
+            self.choose(marks.iter().copied());
+        }
+    }
+
+    pub fn choose_all(&mut self, len: usize) {
+        self.indices.clear();
+        self.indices.extend(0..len as u16);
     }
 
     /// The keys of `batch` at [`Self::indices`].

@@ -17,6 +17,7 @@ mod route;
 mod rows;
 mod span;
 pub(crate) mod states;
+mod text_buffer;
 pub(crate) mod values;
 
 pub(crate) use columns::{KeyType, ValueType};
@@ -27,6 +28,7 @@ pub(crate) use keys::{Batch, BatchSink, Collect, Gather, Keys, MAX_BATCH, Picker
 pub(crate) use route::{Residue, Router};
 pub(crate) use rows::{NumberRow, Rows, TextRow};
 pub(crate) use span::{KEY_PADDING, Span, first_bytes};
+pub(crate) use text_buffer::{OpenTexts, TextBuffer};
 
 /// A key as the engine holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -15,26 +15,31 @@ const UNITS: [i64; 3] = [10i64.pow(18), 10i64.pow(16), 10i64.pow(12)];
 const NONE: u64 = 3;
 const WIDE: u64 = 1 << 2 | 3;
 
-/// Appends a number of units of 10^-18, or no value.
+/// The most bytes that one takes.
+pub(crate) const LONGEST: usize = 1 + size_of::<i128>();
+
+/// Writes a number of units of 10^-18, or no value, at the start of `out`, and returns the bytes that it took.
+/// It may overwrite all [`LONGEST`].
 #[inline(always)]
-pub(crate) fn push(out: &mut Vec<u8>, units: Option<i128>) {
-    let Some(units) = units else { return out.push(NONE as u8) };
+pub(crate) fn write(out: &mut [u8], units: Option<i128>) -> usize {
+    let Some(units) = units else { return varint::write(out, NONE) };
     let Some(millionths) = Decimal::from_units(units).millionths() else {
-        out.push(WIDE as u8);
-        return out.extend(units.to_le_bytes());
+        out[0] = WIDE as u8;
+        out[1..LONGEST].copy_from_slice(&units.to_le_bytes());
+        return LONGEST;
     };
     let (digits, form) = match millionths {
         millionths if millionths % 10_000 != 0 => (millionths, 2),
         millionths if millionths % 1_000_000 != 0 => (millionths / 10_000, 1),
         millionths => (millionths / 1_000_000, 0),
     };
-    varint::push(out, ((digits << 1 ^ digits >> 63) as u64) << 2 | form);
+    varint::write_any(out, ((digits << 1 ^ digits >> 63) as u64) << 2 | form)
 }
 
-/// Takes what [`push`] wrote off the start of `bytes`. The outer `None` is for bytes that it cannot have written.
+/// Takes what [`write`] wrote off the start of `bytes`. The outer `None` is for bytes that it cannot have written.
 #[inline(always)]
 pub(crate) fn take(bytes: &mut &[u8]) -> Option<Option<i128>> {
-    let head = varint::take(bytes)?;
+    let head = varint::take_any(bytes)?;
     let Some(&units) = UNITS.get(head as usize & 3) else {
         return match head {
             NONE => Some(None),
@@ -52,9 +57,9 @@ fn numbers_read_back_and_ordinary_ones_are_short() {
     let scaled = digits.into_iter().flat_map(|digits| (0..=18).map(move |zeros| digits * 10i128.pow(zeros)));
     let all = scaled.flat_map(|units| [units, -units]).chain([i128::MIN, i128::MAX]).map(Some).chain([None]);
     let written = |units| {
-        let mut bytes = Vec::new();
-        push(&mut bytes, units);
-        bytes
+        let mut bytes = [0; LONGEST];
+        let len = write(&mut bytes, units);
+        bytes[..len].to_vec()
     };
     for units in all {
         let bytes = written(units);

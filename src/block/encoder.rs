@@ -8,7 +8,7 @@ use super::texts::{self, ROW_OVERHEAD};
 use super::{Compression, Content, HEADER, TEXT_BLOCK, numbers, scratch, varint, write_header};
 use crate::batch::{KEY_PADDING, MAX_BATCH, NumberRow, Rows, Span, TextRow};
 use crate::error::{Error, Result};
-use crate::sys::simd::{self, CACHE_LINE, prefetch};
+use crate::sys::simd::{self, prefetch_bytes};
 
 /// A lone row of fewer bytes than this is left as it is.
 const LEAST_TO_COMPRESS: usize = 256;
@@ -19,8 +19,6 @@ const LEAST_TO_JUDGE: usize = TEXT_BLOCK / 8;
 const SKIPS_AFTER_LITTLE_GAIN: u8 = 15;
 /// Rows are prefetched this many before they are front-coded.
 const AHEAD: usize = 32;
-/// So is at most this much of each key.
-const MOST_PREFETCHED: usize = 4 * CACHE_LINE;
 
 /// An encoded block. It comes in two parts, so that a payload that needs no change is not copied.
 #[derive(Clone, Copy)]
@@ -215,13 +213,7 @@ fn write_prefixed_rows<S: Simd>(simd: S, plain: &mut [u8], bytes: &[u8], rows: &
     for (index, row) in rows.iter().enumerate() {
         // Sorted rows point all over their buffer, and the copy of a key's end reads on into its padding.
         if let Some(TextRow { key: later, .. }) = rows.get(index + AHEAD) {
-            let start = bytes.as_ptr().wrapping_add(later.start as usize);
-            for ahead in [0, KEY_PADDING, later.len() + KEY_PADDING - 8] {
-                prefetch(start.wrapping_add(ahead));
-            }
-            for ahead in (2 * CACHE_LINE..later.len().min(MOST_PREFETCHED)).step_by(CACHE_LINE) {
-                prefetch(start.wrapping_add(ahead));
-            }
+            prefetch_bytes(bytes.as_ptr().wrapping_add(later.start as usize), later.len() + KEY_PADDING - 8);
         }
         len += texts::write_prefixed_row(simd, &mut plain[len..], bytes, (before, row.key), row.count);
         before = row.key;

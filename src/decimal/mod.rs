@@ -2,6 +2,7 @@
 //!
 //! Whatever is rounded, in reading, dividing or printing, has its halves rounded away from zero.
 
+pub(crate) mod digits;
 mod parse;
 #[cfg(test)]
 mod tests;
@@ -105,21 +106,24 @@ impl Decimal {
         (self.0 & 0xFFF == 0 && quotient.unsigned_abs() < 1 << 60).then_some(quotient as i64)
     }
 
+    /// This number without its decimals.
+    #[inline(always)]
+    pub(crate) fn whole(self) -> i128 {
+        self.millionths().map_or_else(|| self.0 / ONE as i128, |millionths| (millionths / 1_000_000).into())
+    }
+
     /// Appends this number, without trailing zeros.
     pub(crate) fn write(self, out: &mut Vec<u8>) {
         const MILLION: u64 = 1_000_000;
-        if let Some(millionths) = self.millionths() {
-            let (whole, fraction) =
-                (millionths.unsigned_abs() / MILLION, millionths.unsigned_abs() % MILLION);
-            out.extend((millionths < 0).then_some(b'-'));
-            out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
-            let (mut digits, mut rest) = (*b".000000", fraction as u32);
-            for digit in digits[1..].iter_mut().rev() {
-                (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        if let Some(size) = self.millionths().map(i64::unsigned_abs)
+            && size < digits::NINE_DIGITS * MILLION
+        {
+            out.extend((self.0 < 0).then_some(b'-'));
+            for (text, len) in [digits::whole(size / MILLION), digits::fraction(size % MILLION)] {
+                let end = out.len() + len;
+                out.extend_from_slice(&text);
+                out.truncate(end);
             }
-            let len = digits.iter().rposition(|&digit| digit > b'0').map_or(0, |last| last + 1);
-            out.extend_from_slice(&digits);
-            out.truncate(out.len() + len - digits.len());
             return;
         }
         let fraction = write_whole(self.0 < 0, self.0.unsigned_abs(), out);

@@ -21,9 +21,8 @@ use crate::progress::Progress;
 use crate::report::Render;
 use crate::table::KeyFilter;
 
-/// What each row of the old input, and of the new one, adds to the sum for each time that it counts.
-static OLD: [i64; MAX_BATCH] = [Decimals::NARROW_NONE; MAX_BATCH];
-static NEW: [i64; MAX_BATCH] = [1; MAX_BATCH];
+/// What each row of the new input adds to the sum for each time that it counts.
+static ONES: [i64; MAX_BATCH] = [1; MAX_BATCH];
 
 /// Counts `old` and `new`, and writes the report of their changes that `plan` describes.
 pub(crate) fn report(
@@ -82,12 +81,12 @@ impl Producer for Both<'_> {
         let measuring = Measuring::new(engine, measures, router.clone(), wanted, false);
         let partitions = &measuring.states.partitions;
         let is_lost = || partitions.kept().is_empty() || !self.is_repeatable() && partitions.has_evicted();
-        for (scanner, digits, is_new) in [(self.old, &OLD, false), (self.new, &NEW, true)] {
+        let ones = Values::Decimals(Decimals::Narrow { scale: 0, digits: &ONES });
+        for (scanner, values, is_new) in [(self.old, Values::NONE, false), (self.new, ones, true)] {
             self.is_in_new.store(is_new, Relaxed);
             let start = || Ok((measuring.writer(scanner.limits.max_key, false)?, Picker::default()));
             let add = |(writer, picker): &mut (MeasureWriter, Picker), keys: Batch| {
-                let values = [Values::Decimals(Decimals::Narrow { scale: 0, digits: &digits[..keys.len()] })];
-                let measured = Measured { keys, values: &values, weights_repeat: true };
+                let measured = Measured { keys, values: &[values], weights_repeat: true };
                 writer.add(measured, filter, &mut [true; MAX_BATCH][..keys.len()], picker)?;
                 Ok(if is_lost() { Flow::Abandon } else { Flow::Continue })
             };

@@ -126,13 +126,15 @@ impl ListFiles {
         paths.peek().is_some() && paths.all(|path| self.open_copy(path).is_some() || path.is_file())
     }
 
-    /// Reads the lists of `extractor`, while the job holds `held` memory.
-    pub fn load(&self, extractor: &Extractor, held: usize) -> Result<Lists> {
+    /// Reads the lists of `extractor`, while the job holds `held` memory. A refusal is quicker, but its advice
+    /// is of no use, if the caller `has_other_way`.
+    pub fn load(&self, extractor: &Extractor, held: usize, has_other_way: bool) -> Result<Lists> {
         let decoder = self.decoder_for(&extractor.spec);
         let needs = match Lists::load(
             extractor,
             &|path| self.open(path),
             self.memory.saturating_sub(PROCESS + held + decoder),
+            !has_other_way,
         )? {
             Loaded::Fit(lists) => return Ok(*lists),
             Loaded::TooLarge { needs } => needs.map(|needs| needs + held),

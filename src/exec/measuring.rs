@@ -1,21 +1,22 @@
 //! Phase one for measures: keys with values go to rows with states, and for distinct counts also to pairs.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+use super::large_lists::LargeLists;
 use super::querying::{self, StoredMeasures};
 use super::scanner::{Flow, Pass, Totals};
 use super::{Engine, PartitionWriter, Partitioning, Scanner, Supply};
-use crate::aggregate::{Measured, Measures, Pairs, Stage, States};
-use crate::batch::states::TextBuffer;
+use crate::aggregate::{Measured, Measures, Pairs, Side, Stage, States};
 use crate::batch::values::Values;
 use crate::batch::{Batch, Keys, MAX_BATCH, Picker, RawKey, Residue, Router};
+use crate::batch::{TextBuffer, states};
 use crate::block::CODEC_MEMORY;
 use crate::error::Result;
 use crate::plan::Needs;
 use crate::report::Ranker;
-use crate::sys::sync::parallel;
+use crate::sys::sync::{lock, parallel};
 use crate::table::KeyFilter;
 
 /// One filling of the partitions of a job with measures.
@@ -105,14 +106,18 @@ impl Measuring {
         is_lost: &(dyn Fn() -> bool + Sync),
     ) -> Result<bool> {
         let columns = &scanner.parser.extractor.selection.measured;
+        // One thread reads the lists, while the others start on the input.
+        let lists = Mutex::new(scanner.large_lists.as_deref());
         let work = |pass: &Pass| {
             let (mut writer, mut totals) = (self.writer(scanner.limits.max_key, true)?, Totals::default());
             let (mut marks, mut picker) = (vec![true; MAX_BATCH], Picker::default());
             let follow = || pass.follow(if is_lost() { Flow::Abandon } else { Flow::Continue });
+            let lists = lock(&lists).take();
+            lists.map_or(Ok(()), |lists| self.add_lists(lists, scanner, filter, &mut writer))?;
             if self.engine.key_type.columns.is_empty() {
                 // With no key there is one row, even of no records.
                 RawKey::Text(b"").as_batch(0, |key| {
-                    let values = vec![Values::Texts { bytes: &[], spans: &[Values::NO_TEXT] }; columns.len()];
+                    let values = vec![Values::NONE; columns.len()];
                     writer.add(
                         Measured { keys: key, values: &values, weights_repeat: false },
                         filter,
@@ -123,25 +128,29 @@ impl Measuring {
             }
             let mut remarks = pass.chunks(|worker, chunk| {
                 let source = chunk.start.source;
-                worker.measure(chunk, &mut |keys, values| {
+                let mut add = |keys: Batch<'_>, values: &[Values<'_>]| {
                     let marks = &mut marks[..keys.len()];
                     scanner.lists.mark(keys.keys, marks);
-                    picker.choose(marks.iter().copied());
+                    picker.choose_marked(marks);
                     scanner.note_keys(source, picker.pick(keys), &mut totals)?;
-                    let values: Vec<_> = columns.iter().map(|&column| values[column]).collect();
+                    let values = self.by_measure(columns, values);
                     let measured = Measured { keys, values: &values, weights_repeat: false };
                     writer.add(measured, filter, marks, &mut picker).map(|()| follow())
-                })
+                };
+                match columns.is_empty() {
+                    true => worker.extract(chunk, &mut |keys| add(keys, &[])),
+                    false => worker.measure(chunk, &mut add),
+                }
             })?;
             if let Some(query) = &scanner.query {
                 let mut stored = StoredMeasures::new(query, &self.measures, &self.engine.key_type)?;
                 remarks.merge(querying::regroup(scanner, query, pass, |rows| {
                     let marks = &mut marks[..rows.keys.len()];
                     scanner.lists.mark(rows.keys.keys, marks);
-                    picker.choose(marks.iter().copied());
+                    picker.choose_marked(marks);
                     totals.add(picker.pick(rows.keys))?;
-                    if query.stored_measures.contains(&None) {
-                        let values: Vec<_> = columns.iter().map(|&column| rows.values[column]).collect();
+                    if querying::counts_with_values(query, &self.measures) {
+                        let values = self.by_measure(columns, rows.values);
                         let measured = Measured { keys: rows.keys, values: &values, weights_repeat: true };
                         writer.add(measured, filter, marks, &mut picker)?;
                     }
@@ -161,6 +170,33 @@ impl Measuring {
         };
         let Some(writers) = scanner.on_all_threads(|| (), work)? else { return Ok(false) };
         self.finish(writers).map(|()| true)
+    }
+
+    /// The values of each measure for keys of the input, which are these `columns` of `values`.
+    fn by_measure<'v>(&self, columns: &[usize], values: &[Values<'v>]) -> Vec<Values<'v>> {
+        let side = self.measures.has_presence().then(|| Side::Input.values());
+        columns.iter().map(|&column| values[column]).chain(side).collect()
+    }
+
+    /// Adds the keys of `lists` that `filter` lets through, with no count and no value but their side.
+    fn add_lists(
+        &self,
+        lists: &LargeLists,
+        scanner: &Scanner,
+        filter: &KeyFilter,
+        writer: &mut MeasureWriter,
+    ) -> Result<()> {
+        let mut picker = Picker::default();
+        let (zeros, mut values) = (vec![0; MAX_BATCH], vec![Values::NONE; self.measures.len()]);
+        for side in [Side::OnlyKeys, Side::StopWords] {
+            lists.read(scanner, side == Side::OnlyKeys, &mut |keys| {
+                values[self.measures.len() - 1] = side.values();
+                let keys = Batch { weights: Some(&zeros[..keys.len()]), ..keys };
+                let measured = Measured { keys, values: &values, weights_repeat: false };
+                writer.add(measured, filter, &mut [true; MAX_BATCH][..keys.len()], &mut picker)
+            })?;
+        }
+        Ok(())
     }
 
     /// Counts the pairs, and adds each distinct one to its key's state.
@@ -216,10 +252,10 @@ impl MeasureWriter {
         marks: &mut [bool],
         picker: &mut Picker,
     ) -> Result<()> {
-        let (bytes, spans) = self.keys.texts_of(batch.keys.keys, self.are_numeric);
+        let (bytes, spans) = states::texts_of(batch.keys.keys, self.are_numeric, &mut self.keys);
         let keys = Batch { keys: Keys::Texts { bytes, spans }, ..batch.keys };
         filter.mark(keys, marks);
-        picker.choose(marks.iter().copied());
+        picker.choose_marked(marks);
         if let Some((pairs, writer)) = &mut self.pairs {
             pairs.make(keys, batch.values, &mut picker.indices, &mut |pairs| writer.add(pairs))?;
         }

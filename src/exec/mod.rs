@@ -16,6 +16,7 @@ mod engine;
 mod faults;
 pub(crate) mod filter;
 mod large_lists;
+mod listing;
 mod lists;
 pub(crate) mod lookup;
 pub(crate) mod measuring;
@@ -37,6 +38,7 @@ mod top_k;
 use std::io::Write;
 
 pub(crate) use engine::Engine;
+use listing::Listing;
 pub(crate) use measuring::Measuring;
 pub(crate) use opened::Opened;
 pub(crate) use partitioning::{PartitionWriter, Partitioning};
@@ -49,11 +51,12 @@ pub use summary::Summary;
 use top_k::Candidates;
 pub(crate) use top_k::{HeavyHitters, Leaders};
 
+use crate::block::Compression;
 use crate::error::Result;
-use crate::options::Order;
+use crate::options::{Order, Report};
 use crate::plan::{Goal, Needs, ReportPlan, Strategy};
 use crate::progress::Progress;
-use crate::report::{Ranker, Render};
+use crate::report::{AsBlocks, Ranker, Render};
 use crate::table::KeyFilter;
 
 /// Plans and runs a count, and writes its report.
@@ -65,12 +68,36 @@ pub(crate) fn report(
     out: &mut (dyn Write + Send),
 ) -> Result<Summary> {
     let needs = Needs { wide_rows: plan.ranking.as_ref().map(|_| Ranker::MEMORY), ..Needs::default() };
-    let mut scanner = Scanner::open(opened, Goal::Report(&plan.report), needs, progress)?;
-    let Some(lists) = scanner.large_lists.clone() else { return run(&scanner, plan, render, out) };
-    let engine = scanner.engine.clone();
-    let mut sink = Reporting::new(&engine, plan, render, out);
-    let counted = lists.count(&mut scanner, plan.report.order == Order::Unsorted, &mut sink)?;
-    Ok(Summary { counted, ..scanner.complete(sink.finish()?) })
+    let scanner = Scanner::open(opened, Goal::Report(&plan.report), needs, progress)?;
+    match scanner.large_lists {
+        Some(_) => join(&scanner, plan, render, out),
+        None => run(&scanner, plan, render, out),
+    }
+}
+
+/// Counts the keys that the scanner's large lists allow.
+fn join(
+    scanner: &Scanner,
+    plan: &ReportPlan,
+    render: &mut dyn Render,
+    out: &mut (dyn Write + Send),
+) -> Result<Summary> {
+    let count = |plan: &ReportPlan, total, render: &mut dyn Render, out: &mut (dyn Write + Send)| {
+        let listing = Listing::new(&scanner.parser.extractor, total);
+        let mut sink = Reporting::new(&scanner.engine, plan, render, out).listed_by(&listing);
+        partition(scanner, None, KeyFilter::default(), &mut sink)?;
+        let summary = scanner.complete(sink.finish()?);
+        Ok(Summary { counted: listing.counted(), ..summary })
+    };
+    // Rows that are printed as they come need the total for their shares, so a report of one row finds that first.
+    let mut total = None;
+    if plan.report.order == Order::Unsorted {
+        let report = Report { order: Order::Key, top: Some(1), ..plan.report.clone() };
+        let first = ReportPlan { report, ranking: plan.ranking.clone() };
+        total =
+            Some(count(&first, None, &mut AsBlocks::new(Compression::None), &mut std::io::sink())?.counted);
+    }
+    count(plan, total, render, out)
 }
 
 /// Follows the plan's strategy.
@@ -83,6 +110,7 @@ fn run(
     let strategy = scanner.strategy;
     if let Some(wanted) = &scanner.lookup {
         let counts = lookup::count(scanner, wanted)?;
+        wanted.check_offsets(&scanner.parser.extractor, &scanner.totals().remarks)?;
         lookup::write(wanted, &counts, scanner.totals().counted, render, out)?;
         return Ok(scanner.complete(Summary { rows: wanted.len() as u64, ..scanner.engine.summary() }));
     }

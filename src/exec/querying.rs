@@ -2,9 +2,9 @@
 
 use super::scanner::{Pass, Scanner};
 use crate::aggregate::{Measures, Projection};
-use crate::batch::states::{self, TextBuffer};
 use crate::batch::values::Values;
 use crate::batch::{Batch, BatchSink, KeyType, Keys, RawKey};
+use crate::batch::{TextBuffer, states};
 use crate::error::{Error, Result};
 use crate::extract::query::{Query, Regrouper};
 use crate::extract::stage::Destination;
@@ -79,10 +79,15 @@ fn key_of<'a>(rows: Batch<'a>, row: usize, key_type: &KeyType, has_states: bool)
     }
 }
 
+/// Whether some of the job's `measures` are not the store's own, so that its rows are counted with their values.
+pub(super) fn counts_with_values(query: &Query, measures: &Measures) -> bool {
+    query.stored_measures.contains(&None) || measures.has_presence()
+}
+
 /// Carries the states of a store's own measures over to the new keys of their rows.
 pub(super) struct StoredMeasures {
     projection: Projection,
-    /// Whether the rows are counted here. If some measure is of a key column, they are counted with its values.
+    /// Whether the rows are counted here.
     has_counts: bool,
     are_numeric: bool,
     keys: TextBuffer,
@@ -99,7 +104,7 @@ impl StoredMeasures {
         };
         Ok(Some(StoredMeasures {
             projection: Projection::new(&stored, measures, sources)?,
-            has_counts: !sources.contains(&None),
+            has_counts: !counts_with_values(query, measures),
             are_numeric: key_type.is_numeric(),
             keys: TextBuffer::default(),
             rows: TextBuffer::default(),
@@ -120,13 +125,14 @@ impl StoredMeasures {
                 cause: "it has measures, but a row has no states".into(),
             });
         };
-        let (bytes, spans) = self.keys.texts_of(rows.keys.keys, self.are_numeric);
+        let (bytes, spans) = states::texts_of(rows.keys.keys, self.are_numeric, &mut self.keys);
         filter.mark(Batch { keys: Keys::Texts { bytes, spans }, weights: None }, marks);
         for index in (0..spans.len()).filter(|&index| marks[index]) {
             let (_, state) = states::split(stored_bytes, stored[rows.rows[index] as usize]);
-            self.rows.start_row(bytes, spans[index]);
-            self.projection.write(stored_bytes, state, &mut self.rows.bytes)?;
-            self.rows.end_row(if self.has_counts { rows.keys.weight(index) } else { 0 }, sink)?;
+            let room = self.rows.room(spans[index].len() + state.len() + states::MOST_STATE);
+            let at = states::write_key(room, bytes, spans[index]);
+            let len = at + self.projection.write(stored_bytes, state, &mut room[at..])?;
+            self.rows.end_row(len, if self.has_counts { rows.keys.weight(index) } else { 0 }, sink)?;
         }
         self.rows.flush(sink)
     }

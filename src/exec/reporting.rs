@@ -4,10 +4,12 @@ use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use super::listing::Listing;
 use super::sink::Part;
 use super::top_k::Threshold;
 use super::{Engine, Round, Sink, Summary, Supply};
 use crate::aggregate::Stage;
+use crate::batch::Batch;
 use crate::error::{Error, Result};
 use crate::options::{Order, Report};
 use crate::plan::ReportPlan;
@@ -39,6 +41,8 @@ pub(crate) struct Reporting<'a> {
     /// What a partition must be able to reach to be counted, and whether any has not been.
     threshold: Option<Threshold>,
     has_pruned: AtomicBool,
+    /// Which keys get a row, if the supplies hold those of lists too.
+    listing: Option<&'a Listing>,
     round: Round,
     /// The bytes of the latest supply, and those that have been counted.
     supplied_bytes: u64,
@@ -50,7 +54,7 @@ impl Sink for Reporting<'_> {
         (self.round, self.supplied_bytes, self.counted_bytes) = (round, supply.bytes(), 0.into());
         let longest_key = supply.longest_key().max(self.engine.memory.longest_key);
         self.engine = self.planned.beside_filter(round.filter_memory).for_keys_up_to(longest_key);
-        self.output.set_counted(round.counted);
+        self.output.set_counted(self.listing.map_or(round.counted, Listing::counted));
         self.engine.begin_counting(supply, round);
         self.count_all(supply).map_err(|error| self.explain(error))?;
         if self.share_done() < 1.0 {
@@ -97,10 +101,15 @@ impl<'a> Reporting<'a> {
             distinct: 0.into(),
             threshold: None,
             has_pruned: false.into(),
+            listing: None,
             round: Round::default(),
             supplied_bytes: 0,
             counted_bytes: 0.into(),
         }
+    }
+
+    pub(super) fn listed_by(self, listing: &'a Listing) -> Self {
+        Reporting { listing: Some(listing), ..self }
     }
 
     /// Leaves out the partitions that can have none of the commonest `k` keys.
@@ -175,15 +184,17 @@ impl<'a> Reporting<'a> {
                 && let Some(Part { residue, blocks, most_count, .. }) = supply.next()
             {
                 let bytes = blocks.bytes();
-                let keys = match &self.threshold {
-                    Some(threshold) if most_count < threshold.count() => {
+                let keys = match (&self.threshold, self.listing) {
+                    (Some(threshold), _) if most_count < threshold.count() => {
                         self.has_pruned.store(true, Relaxed);
                         0
                     }
-                    Some(threshold) => {
+                    (Some(threshold), _) => {
                         counter.count(blocks, residue, &mut threshold.watching(&mut *collector))?
                     }
-                    None => counter.count(blocks, residue, &mut *collector)?,
+                    (None, Some(listing)) => counter
+                        .count(blocks, residue, &mut |rows: Batch| listing.pass_on(rows, &mut *collector))?,
+                    (None, None) => counter.count(blocks, residue, &mut *collector)?,
                 };
                 self.distinct.fetch_add(keys, Relaxed);
                 self.counted_bytes.fetch_add(bytes, Relaxed);
@@ -201,7 +212,8 @@ impl<'a> Reporting<'a> {
     pub fn finish(self) -> Result<Summary> {
         let Engine { memory, progress, .. } = &self.engine;
         let saw_all_keys = !(self.output.is_full() || self.has_pruned.load(Relaxed));
-        let distinct = saw_all_keys.then_some(self.distinct.load(Relaxed));
+        let distinct = saw_all_keys.then(|| self.listing.map_or(self.distinct.load(Relaxed), Listing::keys));
+        self.listing.inspect(|listing| self.output.set_counted(listing.counted()));
         if self.report.order != Order::Unsorted {
             let limit = self.limit();
             progress.begin(

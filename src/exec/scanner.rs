@@ -16,7 +16,7 @@ use crate::extract::query::Query;
 use crate::extract::{Fault, Limits, Remarks};
 use crate::format::{Parser, Worker};
 use crate::input::{self, Input, Reading};
-use crate::options::{Measure, Statistic};
+use crate::options::{Measure, Order, Statistic};
 use crate::plan::{self, Goal, Needs, Plan, Request, Strategy};
 use crate::progress::{Phase, Progress};
 use crate::store::{self, Store};
@@ -122,8 +122,6 @@ impl Scanner {
             Goal::Changes => vec![Measure::new(Statistic::Sum, "new")],
             _ => parser.extractor.spec.measures.clone(),
         };
-        let measures = Measures::new(&measured);
-        let needs = measuring::needs(measures.as_ref(), needs);
         let key_type = if is_filter { KeyType::single(ValueType::Text) } else { parser.key_type().clone() };
         let request = Request {
             goal,
@@ -145,41 +143,53 @@ impl Scanner {
             },
             worker_memory: &|limits| {
                 parser.worker_memory(limits)
-                    + measures
-                        .as_ref()
-                        .map_or(0, |measures| measuring::thread_memory(measures, limits.max_key))
                     + if wants_records { parser.extractor.records_memory(limits) } else { 0 }
             },
         };
-        let plan = |for_lists: usize| {
-            let needs = Needs { shared: request.needs.shared + for_lists, ..request.needs };
-            Plan::new(&Request { needs, boundary: request.boundary.clone(), ..request }, &ceilings)
+        let plan = |for_lists: usize, measures: Option<&Measures>| {
+            let needs = measuring::needs(
+                measures,
+                Needs { shared: request.needs.shared + for_lists, ..request.needs },
+            );
+            let worker_memory = &|limits: Limits| {
+                (request.worker_memory)(limits)
+                    + measures.map_or(0, |measures| measuring::thread_memory(measures, limits.max_key))
+            };
+            Plan::new(
+                &Request { needs, worker_memory, boundary: request.boundary.clone(), ..request },
+                &ceilings,
+            )
         };
         let spec = &parser.extractor.spec;
-        let can_slice = || match goal {
-            Goal::Report(_) => {
-                input.rereadable()
+        let can_join = match goal {
+            Goal::Report(report) => {
+                (input.rereadable() || report.order != Order::Unsorted)
                     && lookup.is_none()
                     && spec.ngrams.is_none()
                     && (stores.is_empty() || query.is_some())
             }
             _ => is_filter,
+        } && list_files.can_repeat(spec);
+        let lists = if makes_keys {
+            list_files.load(&parser.extractor, held, can_join)
+        } else {
+            Ok(Lists::default())
         };
-        let lists = if makes_keys { list_files.load(&parser.extractor, held) } else { Ok(Lists::default()) };
+        let mut measures = Measures::new(&measured);
         let (Plan { strategy, memory, reading, limits }, lists, large_lists) =
-            match lists.and_then(|lists| Ok((plan(lists.memory())?, lists))) {
+            match lists.and_then(|lists| Ok((plan(lists.memory(), measures.as_ref())?, lists))) {
                 Ok((plan, lists)) => (plan, lists, None),
-                Err(error @ Error::Memory(_)) if can_slice() && list_files.can_repeat(spec) => {
+                Err(Error::Memory(_)) if can_join => {
                     let decoder = list_files.decoder_for(spec);
                     let large = LargeLists::new(list_files, ceilings.memory, held + decoder);
-                    let plan = plan(large.memory(is_filter) + decoder).map_err(|_| error)?;
-                    let strategy = if is_filter { plan.strategy } else { Strategy::Partitions };
-                    (Plan { strategy, ..plan }, Lists::default(), Some(Arc::new(large)))
+                    measures = (!is_filter).then(|| Measures::with_presence(&measured));
+                    let plan = plan(large.memory() + decoder, measures.as_ref())?;
+                    (plan, Lists::default(), Some(Arc::new(large)))
                 }
                 Err(error) => return Err(error),
             };
-        let engine =
-            Engine::new(&ceilings, memory, &key_type, request.plain_bytes(), progress).measuring(&measured);
+        let engine = Engine::new(&ceilings, memory, &key_type, request.plain_bytes(), progress);
+        let engine = Engine { measures: measures.map(Arc::new), ..engine };
         let (parser, lists) = (Arc::new(parser), Arc::new(lists));
         let scanner = |(input, stores): (Input, Vec<Store>)| Scanner {
             engine: engine.clone(),
@@ -221,11 +231,6 @@ impl Scanner {
     pub fn in_job(&self, share: f64) -> f64 {
         let Range { start, end } = *lock(&self.stretch);
         start + share * (end - start)
-    }
-
-    /// Makes the passes from now on use these `lists`, and so have totals of their own.
-    pub fn start_over(&mut self, lists: Arc<Lists>) {
-        (self.lists, self.totals) = (lists, OnceLock::new());
     }
 
     /// The passes that have been started.

@@ -137,6 +137,12 @@ impl Remarks {
         *self.doubts.entry(notice).or_default() |= is_disproved;
     }
 
+    /// Whether the times of `field` have offsets, if they were all alike in that and were not converted.
+    pub(super) fn has_offsets(&self, field: &str) -> Option<bool> {
+        let Offsets(least, greatest) = self.offsets.get(field)?;
+        Some(least.is_some()).filter(|&has| has == greatest.is_some())
+    }
+
     pub(super) fn add_offsets(&mut self, field: String, offsets: Offsets) {
         let all = offsets.and(self.offsets.get(&field).copied());
         self.offsets.insert(field, all);

@@ -3,6 +3,7 @@
 //! Each thread has a [`PreAggregator`], which absorbs the keys that repeat, and a [`Scatter`], which
 //! buffers the others by partition and appends them as blocks to the shared [`Partitions`].
 
+mod admission;
 mod block_writer;
 mod bounds;
 mod pre_aggregation;
@@ -13,6 +14,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+pub(crate) use admission::{Admission, Outcome};
 use bounds::Bounds;
 pub(crate) use pre_aggregation::PreAggregator;
 pub(crate) use pressure::Pressure;

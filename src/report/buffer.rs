@@ -11,7 +11,7 @@ use super::sort::{rank, sort_numbers, sort_texts};
 use crate::batch::{Batch, KEY_PADDING, Keys, NumberRow, RawKey, Rows, Span, TextRow};
 use crate::error::Result;
 use crate::options::Order;
-use crate::sys::simd::prefetch;
+use crate::sys::simd::prefetch_bytes;
 use crate::sys::{Buffer, KIB, MIB};
 
 const ROW: usize = size_of::<NumberRow>();
@@ -111,7 +111,7 @@ impl RowBuffer {
                         reached = index;
                         break;
                     };
-                    prefetch(all.as_ptr().wrapping_add(self.records).wrapping_sub(2 * KIB));
+                    prefetch_bytes(all.as_ptr().wrapping_add(self.records).wrapping_sub(2 * KIB), key.len());
                     // A copy of fixed length is quicker. What it writes before the key lands in the gap.
                     match bytes[..spans[index].end as usize].last_chunk::<KEY_PADDING>() {
                         Some(tail) if key.len() <= KEY_PADDING && left >= KEY_PADDING => {
@@ -143,9 +143,9 @@ impl RowBuffer {
         let rows: &mut [TextRow] = bytemuck::cast_slice_mut(&mut gap[..self.texts]);
         let mut at = self.records - base;
         for row in rows.iter_mut() {
-            prefetch(records.as_ptr().wrapping_add(at + KIB));
             let start = at + RECORD_HEAD;
             let end = start + NativeEndian::read_u32(&records[at + 8..]) as usize;
+            prefetch_bytes(records.as_ptr().wrapping_add(at + 2 * KIB), end - start);
             *row = TextRow {
                 key: Span { start: start as u32, end: end as u32 },
                 count: NativeEndian::read_u64(&records[at..]),

@@ -46,12 +46,11 @@ impl MeasureColumn {
     /// What `result` stands for, with at most `round` decimals if that is given.
     #[inline]
     pub fn measurement(&self, result: Decimal, round: Option<u8>) -> Measurement {
-        let whole = || result.units() / Decimal::from(1u64).units();
         if let Statistic::Distinct = self.statistic {
-            return Measurement::Count(whole() as u64);
+            return Measurement::Count(result.whole() as u64);
         }
         if self.is_time()
-            && let Value::Text(time) = self.field_type.show(Value::Int(whole() as i64))
+            && let Value::Text(time) = self.field_type.show(Value::Int(result.whole() as i64))
         {
             return Measurement::Time(String::from_utf8_lossy(&time).into());
         }

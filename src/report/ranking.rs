@@ -13,8 +13,8 @@ use rapidhash::fast::RandomState;
 
 use super::{Collector, MeasureColumn};
 use crate::batch::columns::{self, SEPARATOR};
-use crate::batch::states::{self, TextBuffer};
-use crate::batch::{Batch, Collect, KeyType, Keys, RawKey, Span};
+use crate::batch::{Batch, Collect, KEY_PADDING, KeyType, Keys, RawKey, Span};
+use crate::batch::{TextBuffer, states};
 use crate::block::decimals;
 use crate::decimal::Decimal;
 use crate::error::{Error, Result};
@@ -41,12 +41,12 @@ pub(crate) enum Rank {
 /// The two counts of a key in a comparison, from its `count` in both inputs and its one measure.
 #[inline]
 pub(crate) fn old_and_new(count: u64, in_new: Option<Decimal>) -> (u64, u64) {
-    let new = in_new.map_or(0, |new| (new.units() / Decimal::from(1u64).units()) as u64);
+    let new = in_new.map_or(0, |new| new.whole() as u64);
     (count - new, new)
 }
 
 /// The same from the measure as it is written.
-#[inline]
+#[inline(always)]
 fn written_old_and_new(count: u64, mut written: &[u8]) -> (u64, u64) {
     old_and_new(count, decimals::take(&mut written).flatten().map(Decimal::from_units))
 }
@@ -80,8 +80,22 @@ impl Ranking {
         results: &mut Vec<Option<Decimal>>,
     ) -> RawKey<'t> {
         let RawKey::Text(row) = row else { unreachable!("ranked rows are texts") };
-        let (row, len) = row.split_last_chunk().expect("a ranked row ends in a length");
-        let (row, mut written) = row.split_at(row.len() - usize::from(u16::from_le_bytes(*len)));
+        self.read_padded(row, Span { start: 0, end: row.len() as u32 }, room, results).0
+    }
+
+    /// The same for a `row` of padded `bytes`. A key of text comes with padded bytes that start with it.
+    #[inline]
+    pub fn read_padded<'t>(
+        &self,
+        bytes: &'t [u8],
+        row: Span,
+        room: &'t mut Vec<u8>,
+        results: &mut Vec<Option<Decimal>>,
+    ) -> (RawKey<'t>, &'t [u8]) {
+        let padded = &bytes[row.start as usize..];
+        let (row, len) = row.of(bytes).split_last_chunk().expect("a ranked row ends in a length");
+        let row = &row[..row.len() - usize::from(u16::from_le_bytes(*len))];
+        let mut written = &padded[row.len()..];
         results.clear();
         results.extend(
             self.measures.iter().map(|_| decimals::take(&mut written).flatten().map(Decimal::from_units)),
@@ -102,9 +116,10 @@ impl Ranking {
         } else if self.escapes() && others.contains(&columns::ESCAPE) {
             room.extend_from_slice(&columns::unescape(others));
         } else {
-            return states::raw_key(others, self.key_type.is_numeric());
+            return (states::raw_key(others, self.key_type.is_numeric()), &padded[rank_len..]);
         }
-        RawKey::Text(room)
+        room.extend([0; KEY_PADDING]);
+        (RawKey::Text(&room[..room.len() - KEY_PADDING]), room)
     }
 
     /// Whether keys may hold the separator. Those of several columns cannot, and numbers all have one length.
@@ -116,49 +131,72 @@ impl Ranking {
         if self.lowest_first { 0 } else { u8::MAX }
     }
 
-    /// Appends the ranked row of the key at `key`, whose results are written at `results`.
+    /// What a row ranks by, if that is a number: as the start of a big-endian word, and its length.
     #[inline(always)]
-    fn write(&self, out: &mut TextBuffer, bytes: &[u8], (key, results): (Span, Span), count: u64) {
-        let group = self.group(key.of(bytes)).len();
-        out.append(bytes, Span { end: key.start + group as u32, ..key });
+    fn code(&self, count: u64, mut results: &[u8]) -> (u128, usize) {
+        let short = |code: u64| (u128::from(code) << 64, size_of::<u64>());
         match self.rank {
-            Rank::Key => {}
-            Rank::Count => out.bytes.extend(if self.lowest_first { count } else { !count }.to_be_bytes()),
+            Rank::Key | Rank::Column(_) => (0, 0),
+            Rank::Count => short(if self.lowest_first { count } else { !count }),
             Rank::Change(_) => {
-                let (old, new) = written_old_and_new(count, results.of(bytes));
-                out.bytes.extend((!old.abs_diff(new)).to_be_bytes());
+                let (old, new) = written_old_and_new(count, results);
+                short(!old.abs_diff(new))
             }
             Rank::Measure(index) => {
-                let mut written = results.of(bytes);
-                let result = (0..=index).fold(None, |_, _| decimals::take(&mut written).flatten());
+                let result = (0..=index).fold(None, |_, _| decimals::take(&mut results).flatten());
                 let ascending = |units: i128| if self.lowest_first { units } else { -units };
                 // No result is the least of all numbers, so the highest code is free for "no value".
-                out.bytes.extend(
-                    result
-                        .map_or(u128::MAX, |units| (ascending(units) ^ i128::MIN) as u128 - 1)
-                        .to_be_bytes(),
-                );
+                (
+                    result.map_or(u128::MAX, |units| (ascending(units) ^ i128::MIN) as u128 - 1),
+                    size_of::<u128>(),
+                )
             }
-            Rank::Column(index) => {
-                let (start, key) = (out.bytes.len(), key.of(bytes));
-                match self.key_type.columns.len() {
-                    1 => columns::push_escaped(&mut out.bytes, key),
-                    _ => {
-                        out.bytes.extend(key.split(|&byte| byte == SEPARATOR).nth(index).unwrap_or_default())
-                    }
+        }
+    }
+
+    /// Writes in the room of `out` the ranked row of the key at `key`, whose results are written at `results`.
+    #[inline(always)]
+    fn write<'o>(
+        &self,
+        out: &'o mut TextBuffer,
+        bytes: &[u8],
+        (key, results): (Span, Span),
+        code: (u128, usize),
+    ) -> &'o [u8] {
+        let (text, group) = (key.of(bytes), self.group(key.of(bytes)).len());
+        let escaped_len = if self.escapes() { columns::escaped_len(text) } else { text.len() };
+        let copies = 1 + usize::from(matches!(self.rank, Rank::Column(_)));
+        let room = out.room(copies * escaped_len + results.len() + 2 * size_of::<u128>());
+        let copy = |text: Span, room: &mut [u8], at: usize| {
+            text.copy_padded(bytes, &mut room[at..]);
+            at + text.len()
+        };
+
+        let mut len = copy(Span { end: key.start + group as u32, ..key }, room, 0);
+        room[len..][..size_of::<u128>()].copy_from_slice(&code.0.to_be_bytes());
+        len += code.1;
+        if let Rank::Column(index) = self.rank {
+            let end = match self.key_type.columns.len() {
+                1 => columns::write_escaped(text, room, len),
+                _ => {
+                    let column = text.split(|&byte| byte == SEPARATOR).nth(index).unwrap_or_default();
+                    room[len..][..column.len()].copy_from_slice(column);
+                    len + column.len()
                 }
-                out.bytes.push(SEPARATOR);
-                out.bytes[start..].iter_mut().for_each(|byte| *byte ^= self.flip());
-            }
+            };
+            room[end] = SEPARATOR;
+            room[len..=end].iter_mut().for_each(|byte| *byte ^= self.flip());
+            len = end + 1;
         }
-        if self.escapes() {
-            columns::push_escaped(&mut out.bytes, key.of(bytes));
+        len = if escaped_len > text.len() {
+            columns::write_escaped(text, room, len)
         } else {
-            out.append(bytes, key.after(group));
-        }
-        out.bytes.push(SEPARATOR);
-        out.append(bytes, results);
-        out.bytes.extend((results.len() as u16).to_le_bytes());
+            copy(key.after(group), room, len)
+        };
+        room[len] = SEPARATOR;
+        len = copy(results, room, len + 1);
+        room[len..len + 2].copy_from_slice(&(results.len() as u16).to_le_bytes());
+        &room[..len + 2]
     }
 }
 
@@ -211,8 +249,12 @@ impl Collect for Ranker<'_> {
         let Ranker { ranking, floors, rows, next, .. } = self;
         let (bytes, spans) = match batch.keys {
             Keys::Texts { bytes, spans } if !ranking.measures.is_empty() => (bytes, spans),
-            keys => self.keys.texts_of(keys, ranking.key_type.is_numeric()),
+            keys => states::texts_of(keys, ranking.key_type.is_numeric(), &mut self.keys),
         };
+        // Without groups a row starts with its code, so most rows of a top need not be written.
+        let last_code = next.last_wanted().filter(|_| ranking.group_columns == 0).map_or(u128::MAX, |row| {
+            u128::from_be_bytes(std::array::from_fn(|at| row.get(at).copied().unwrap_or(0)))
+        });
         let (counts, mut sink) = (self.report.counts(), |batch: Batch| next.take(batch));
         for (index, &span) in spans.iter().enumerate() {
             let count = batch.weight(index);
@@ -224,22 +266,24 @@ impl Collect for Ranker<'_> {
             } else {
                 (span, span.after(span.len()))
             };
-            if let Rank::Change(changed) = ranking.rank
-                && let (old, new) = written_old_and_new(count, parts.1.of(bytes))
+            // The results are quicker to read with what follows them.
+            let results = &bytes[parts.1.start as usize..];
+            let code = ranking.code(count, results);
+            if code.0 > last_code {
+                continue;
+            } else if let Rank::Change(changed) = ranking.rank
+                && let (old, new) = written_old_and_new(count, results)
                 && !changed.includes(old, new)
             {
                 continue;
             }
-            let start = rows.start();
-            ranking.write(rows, bytes, parts, count);
-            let row = &rows.bytes[start..];
-            if row.len() > self.longest_row {
+            let row = ranking.write(rows, bytes, parts, code);
+            let len = row.len();
+            if len > self.longest_row {
                 return Err(Error::Memory("a key is too long to be ranked so; raise --max-key".into()));
             }
             if ranking.top_of_each.is_none_or(|top| floors.admits(ranking.group(row).len(), row, top)) {
-                rows.end_row(count, &mut sink)?;
-            } else {
-                rows.bytes.truncate(start);
+                rows.end_row(len, count, &mut sink)?;
             }
         }
         rows.flush(&mut sink)

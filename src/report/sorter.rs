@@ -16,6 +16,11 @@ const FLOOR_TEXT: usize = 256;
 /// Takes rows, and is told when there are no more.
 pub(crate) trait Collector: Collect + Send {
     fn finish(&mut self) -> Result<()>;
+
+    /// If rows are texts in order, the start of the last that is still of use.
+    fn last_wanted(&self) -> Option<&[u8]> {
+        None
+    }
 }
 
 /// Makes sorted runs. Under a limit it keeps only the rows that may still be among the first.
@@ -100,6 +105,13 @@ impl Collect for Sorter<'_> {
 impl Collector for Sorter<'_> {
     fn finish(&mut self) -> Result<()> {
         self.reduce(true)
+    }
+
+    fn last_wanted(&self) -> Option<&[u8]> {
+        match &self.floor {
+            Some(Floor { key: OwnedKey::Text(text), .. }) if self.runs.order == Order::Key => Some(text),
+            _ => None,
+        }
     }
 }
 

@@ -80,6 +80,34 @@ pub(crate) fn prefetch<T>(item: *const T) {
     let _ = item;
 }
 
+/// Calls `visit` with the index of each of `keys` and its `place` among `items`, which is loaded ahead.
+#[inline(always)]
+pub(crate) fn each_prefetched<T, K: Copy>(
+    items: *const T,
+    keys: &[K],
+    place: impl Fn(K) -> usize,
+    mut visit: impl FnMut(usize, usize),
+) {
+    const AHEAD: usize = 48;
+    let load = |&key: &K| prefetch(items.wrapping_add(place(key)));
+    keys.iter().take(AHEAD).for_each(load);
+    for (index, &key) in keys.iter().enumerate() {
+        keys.get(index + AHEAD).map(load);
+        visit(index, place(key));
+    }
+}
+
+/// Starts loading up to a few lines of the `len` bytes at `start`.
+#[inline(always)]
+pub(crate) fn prefetch_bytes(start: *const u8, len: usize) {
+    const MOST: usize = 4 * CACHE_LINE;
+    prefetch(start);
+    prefetch(start.wrapping_add(CACHE_LINE));
+    if len > CACHE_LINE {
+        (2..=MOST / CACHE_LINE).for_each(|line| prefetch(start.wrapping_add((line * CACHE_LINE).min(len))));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::mem::discriminant;

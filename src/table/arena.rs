@@ -6,7 +6,7 @@ use fearless_simd::u8x64;
 
 use crate::batch::{BatchSink, Gather, KEY_PADDING, Span};
 use crate::error::Result;
-use crate::sys::simd::prefetch;
+use crate::sys::simd::{prefetch, prefetch_bytes};
 use crate::sys::{Buffer, KIB, MIB};
 
 /// What a record takes beside its key.
@@ -61,12 +61,24 @@ impl Arena {
         View { bytes: &mut self.bytes, growth: (&mut self.len, self.limit) }
     }
 
+    pub fn is_cached(&self) -> bool {
+        self.len <= CACHED
+    }
+
+    /// Starts loading `record`.
+    #[inline(always)]
+    pub fn prefetch(&self, record: u32) {
+        let start = self.bytes.as_ptr().wrapping_add(record as usize);
+        prefetch(start);
+        prefetch(start.wrapping_add(KEY_PADDING));
+    }
+
     /// Gives `sink` every key that counts at least `least`, weighted by its count.
     pub fn rows(&self, least: u64, gather: &mut Gather, sink: &mut BatchSink) -> Result<()> {
         let (view, mut record) = (self.view(), 0);
         while (record as usize) < self.len {
-            prefetch(view.bytes.as_ptr().wrapping_add(record as usize + AHEAD));
             let (key, count) = (view.key(record), view.count(record));
+            prefetch_bytes(view.bytes.as_ptr().wrapping_add(record as usize + AHEAD), key.len());
             if count >= least {
                 gather.push_text(view.bytes, key, count, sink)?;
             }
@@ -123,18 +135,6 @@ impl<B: AsRef<[u8]>, G> View<B, G> {
 }
 
 impl View<&mut [u8], (&mut usize, usize)> {
-    /// Starts loading `records`, if they may have left the cache.
-    #[inline(always)]
-    pub fn prefetch(&self, records: &[u32]) {
-        if *self.growth.0 > CACHED {
-            for &record in records {
-                let start = self.bytes.as_ptr().wrapping_add(record as usize);
-                prefetch(start);
-                prefetch(start.wrapping_add(KEY_PADDING));
-            }
-        }
-    }
-
     /// Replaces a record's count with what `change` makes of it, if anything.
     #[inline(always)]
     pub fn update(&mut self, record: u32, change: impl FnOnce(u64) -> Option<u64>) {
@@ -151,7 +151,7 @@ impl View<&mut [u8], (&mut usize, usize)> {
         if end > *limit {
             return None;
         }
-        prefetch(self.bytes.as_ptr().wrapping_add(end + AHEAD));
+        prefetch_bytes(self.bytes.as_ptr().wrapping_add(end + AHEAD), key.len());
         let (head, text) = self.bytes[start..].split_at_mut(HEAD);
         NativeEndian::write_u64(head, count);
         NativeEndian::write_u32(&mut head[8..], key.len() as u32);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::batch::hash::scale;
 use crate::batch::{Batch, Hasher, MAX_BATCH, Picker, RawKey, Span, states};
+use crate::sys::simd::each_prefetched;
 
 /// Lets through the keys that meet all of its rules. The default lets all through.
 #[derive(Clone, Default)]
@@ -83,7 +84,7 @@ impl KeyFilter {
     fn pick<'a>(&self, keys: Batch, rows: Batch<'a>, picker: &'a mut Picker) -> Batch<'a> {
         let passes = &mut [true; MAX_BATCH][..keys.len()];
         self.mark(keys, passes);
-        picker.choose(passes.iter().copied());
+        picker.choose_marked(passes);
         picker.pick(rows)
     }
 
@@ -93,9 +94,11 @@ impl KeyFilter {
             match rule {
                 Rule::Buckets(hasher, len, bits) => {
                     let bits: &[u64] = bits;
-                    batch.each_hash(hasher, |i, hash| {
-                        let bucket = scale(hash, *len);
-                        passes[i] &= bits[bucket / 64] >> (bucket % 64) & 1 != 0;
+                    let hashes = &mut [0; MAX_BATCH][..batch.len()];
+                    hasher.fill(batch.keys, hashes);
+                    let word = |hash: u32| scale(hash, *len) / 64;
+                    each_prefetched(bits.as_ptr(), hashes, word, |i, word| {
+                        passes[i] &= bits[word] >> (scale(hashes[i], *len) % 64) & 1 != 0;
                     });
                 }
                 Rule::Text(text, wanted) => {

@@ -72,7 +72,12 @@ impl Groups {
         self.records.memory()
     }
 
-    /// Calls `visit` with the index of each of `texts`, and whether it has been given that.
+    /// What each of its keys would take in a large table.
+    pub fn memory_per_key(&self) -> f64 {
+        self.records.memory_if_large() as f64 / self.len().max(1) as f64
+    }
+
+    /// Calls `visit`, in no order, with the index of each of `texts`, and whether it has been given that.
     #[inline(always)]
     pub fn find(&self, texts: Keys, mut visit: impl FnMut(usize, bool)) {
         let batch = Batch { keys: texts, weights: None };

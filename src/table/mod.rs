@@ -19,7 +19,7 @@ pub(crate) use combine::{Combine, NO_RECORD};
 pub(crate) use filter::KeyFilter;
 pub(crate) use groups::Groups;
 use lengths::{ByLength, Short};
-use records::Records;
+use records::{Counting, Records};
 use words::Words;
 
 use crate::batch::{Batch, BatchSink, Gather, Hasher, Keys, Picker};
@@ -44,6 +44,8 @@ pub(crate) struct Table {
     most_keys: usize,
     by_length: ByLength,
     missed: Picker,
+    /// The hashes of those, if they are asked for.
+    missed_hashes: Option<Vec<u32>>,
 }
 
 /// How far one part of a table may grow.
@@ -71,12 +73,23 @@ impl Table {
             most_keys: usize::MAX,
             by_length: ByLength::default(),
             missed: Picker::default(),
+            missed_hashes: None,
         })
     }
 
     /// This empty table, for weights that `combine` so.
     pub fn combining(self, combine: Combine) -> Self {
         Table { combine, ..self }
+    }
+
+    /// This empty table of counts, which hashes with `hasher` and so can tell its [`Self::missed_hashes`] cheaply.
+    pub fn hashing_with(self, hasher: Hasher) -> Self {
+        Table { hasher, missed_hashes: Some(Vec::new()), ..self }
+    }
+
+    /// The keys that the last [`add`](Self::add) of `batch` returned, and their hashes.
+    pub fn missed_hashes<'a>(&'a self, batch: Batch<'a>) -> (Batch<'a>, &'a [u32]) {
+        (self.missed.picked(batch), self.missed_hashes.as_deref().expect("the table was given a hasher"))
     }
 
     pub fn len(&self) -> usize {
@@ -90,8 +103,8 @@ impl Table {
 
     /// What each of its keys would take in a large table.
     pub fn memory_per_key(&self) -> f64 {
-        let lanes = 16 * (self.numbers.buckets.len + self.short.buckets.len) + 8 * self.long.buckets.len;
-        (2 * lanes + self.long.arena.len()) as f64 / self.len().max(1) as f64
+        let lanes = 16 * (self.numbers.buckets.len + self.short.buckets.len);
+        (2 * lanes + self.long.memory_if_large()) as f64 / self.len().max(1) as f64
     }
 
     /// Gives up as much of `wanted` as it has not used of its memory, and returns that.
@@ -111,6 +124,7 @@ impl Table {
     /// A key that was turned away is turned away again, until the table is cleared or admits more.
     pub fn add<'a>(&'a mut self, batch: Batch<'a>) -> Result<Batch<'a>> {
         self.missed.clear();
+        self.missed_hashes.iter_mut().for_each(Vec::clear);
         match batch.keys {
             Keys::Numbers(_) => self.add_part(batch, false)?,
             // Only the part for long texts does more than add.
@@ -147,11 +161,19 @@ impl Table {
                 self.long.update((bytes, spans), &mut update, hasher, limits, missed)
             }
             Keys::Texts { bytes, spans } if are_long => {
-                self.long.add((bytes, spans), batch.weights, hasher, limits, missed)
+                let mut update =
+                    Counting { weights: batch.weights, missed_hashes: self.missed_hashes.as_mut() };
+                self.long.update((bytes, spans), &mut update, hasher, limits, missed)
             }
             Keys::Texts { .. } => self.short.add(batch, hasher, limits, missed),
         }?;
         self.missed.append(batch);
+        // Numbers and short texts are placed by another hash.
+        if let Some(hashes) = &mut self.missed_hashes {
+            let (known, missed) = (hashes.len(), self.missed.picked(batch));
+            hashes.resize(missed.len(), 0);
+            self.hasher.fill(missed.part(known..missed.len()).keys, &mut hashes[known..]);
+        }
         Ok(())
     }
 

@@ -205,6 +205,17 @@ fn mixed_offsets_get_a_notice_unless_a_zone_is_given() {
 }
 
 #[test]
+fn a_time_that_is_looked_up_has_an_offset_if_the_inputs_times_do() {
+    count("--log -f time:hour --key 2030-12-31T23:00", LOG).fails(2).says("have an offset");
+    count("-f 1:hour --key 2030-12-31T23:00Z", "2030-12-31T23:05\n").fails(2).says("have no offset");
+    assert_eq!(
+        count("--log -f time:hour --key 2030-12-31T23:00-05:00", LOG).text(),
+        "2\t2030-12-31T23:00-05:00\n"
+    );
+    assert_eq!(count("--log -f time:day --key 2030-12-31", LOG).text(), "2\t2030-12-31\n");
+}
+
+#[test]
 fn a_table_in_order_of_time_shows_its_gaps() {
     let table = count("--log -f time:minute --sort key --format table", LOG);
     let lines: Vec<_> = table.text().lines().collect();

@@ -163,9 +163,44 @@ mod memory {
                 sandbox.run(&format!("{options} -m 256M in")).text(),
                 "{options}"
             );
-            assert!(!sandbox.read("stats").contains("\"passes\":1,"), "{options}");
+            assert!(
+                options.starts_with("count") || !sandbox.read("stats").contains("\"passes\":1,"),
+                "{options}"
+            );
         }
         assert_eq!(sandbox.read("rows"), (2000..3000).map(line).collect::<String>());
+    }
+
+    #[test]
+    fn a_count_reads_a_list_that_does_not_fit_once_whatever_its_keys_and_measures() {
+        let sandbox = Sandbox::new();
+        let lines = |step: usize| {
+            (0..3_000_000).step_by(step).map(|number| format!("{number}\n")).collect::<String>()
+        };
+        let record = |row: u32| format!("{} {} {}\n", row % 700 * 5003, row % 700 % 3, row % 11);
+        sandbox
+            .write("twos", lines(2))
+            .write("fives", lines(5))
+            .write("in", (0..2000).map(record).collect::<String>());
+        sandbox.run("partition -f 1,3 --weight 2 -o store in").text();
+        for options in [
+            "-f 1:int --weight 2 --percent in",
+            "-f 1 --distinct 3 --median 3 -k 20 in",
+            "--tokens --sort key in",
+            "-f 1 store",
+        ] {
+            let options = format!("count --only-keys twos --stop-words fives {options} --stats stats");
+            let expected = sandbox.run(&format!("{options} -m 256M"));
+            let figures = |stats: String| stats[..stats.find("\"strategy").unwrap()].to_owned();
+            let before = figures(sandbox.read("stats"));
+            within(&sandbox, 20, &options).bytes();
+            assert_eq!((&*sandbox.read("rows"), figures(sandbox.read("stats"))), (expected.text(), before));
+            assert!(
+                sandbox.read("stats").contains("\"passes\":1,") && expected.text().len() > 100,
+                "{options}"
+            );
+        }
+        assert_eq!(sandbox.pipe("count --only-keys twos -m 20M", "4\n5\n4\n").text(), "2\t4\n");
     }
 
     #[test]
@@ -185,6 +220,8 @@ mod memory {
             assert_eq!(sandbox.read("rows"), rows);
             assert!(!sandbox.read("stats").contains("\"passes\":1,"), "{options}");
         }
+        within(&sandbox, 18, "count --ips --only-keys list in").bytes();
+        assert_eq!(sandbox.read("rows"), listed.lines().map(|ip| format!("2\t{ip}\n")).collect::<String>());
         sandbox.pipe("dedup --ips --only-keys list -m 18M", input).fails(1).says("is a pipe");
     }
 

@@ -5,9 +5,9 @@
 
 use super::Measures;
 use super::fold::Fold;
-use crate::batch::states::{self, TextBuffer};
 use crate::batch::values::{Decimals, Values};
 use crate::batch::{Batch, BatchSink, Keys, Span};
+use crate::batch::{TextBuffer, states};
 use crate::block::varint;
 use crate::decimal::Decimal;
 use crate::error::{Error, Result, excerpt};
@@ -25,12 +25,14 @@ impl Fold for Distinct {
         *distinct += 1;
     }
 
-    fn add_times(distinct: &mut u64, value: i128, _: u64) {
-        Self::add(distinct, value);
+    fn add_times(distinct: &mut u64, value: i128, times: u64) {
+        if times > 0 {
+            Self::add(distinct, value);
+        }
     }
 
-    fn write(distinct: &u64, out: &mut Vec<u8>) {
-        varint::push(out, *distinct);
+    fn write(distinct: &u64, out: &mut [u8]) -> usize {
+        varint::write(out, *distinct)
     }
 
     fn merge(distinct: &mut u64, bytes: &mut &[u8]) -> Option<()> {
@@ -55,7 +57,7 @@ impl Pairs {
     /// A pair may be `longest` bytes long.
     pub fn new(measures: &Measures, longest: usize) -> Self {
         let marks =
-            measures.0.iter().map(|measure| (measure.statistic == Statistic::Distinct).then(Vec::new));
+            measures.all.iter().map(|measure| (measure.statistic == Statistic::Distinct).then(Vec::new));
         Pairs { marks: marks.collect(), longest, rows: TextBuffer::default(), keys: Vec::new() }
     }
 
@@ -79,17 +81,19 @@ impl Pairs {
                 if value == Values::NO_TEXT {
                     continue;
                 }
-                if key.len() + value.len() + size_of::<u64>() > self.longest {
+                let len = states::LONGEST_HEAD + key.len() + 1 + value.len();
+                if len > self.longest {
                     let value = excerpt(value.of(texts));
                     return Err(Error::Memory(format!(
                         "the value {value} is too long for --distinct; raise --max-key"
                     )));
                 }
-                self.rows.start_row(bytes, key);
-                self.rows.bytes.push(index as u8);
-                self.rows.append(texts, value);
-                self.rows
-                    .end_row(if are_all_distinct && index == 0 { batch.weight(row) } else { 0 }, sink)?;
+                let room = self.rows.room(len);
+                let at = states::write_key(room, bytes, key);
+                room[at] = index as u8;
+                value.copy_padded(texts, &mut room[at + 1..]);
+                let count = if are_all_distinct && index == 0 { batch.weight(row) } else { 0 };
+                self.rows.end_row(at + 1 + value.len(), count, sink)?;
             }
         }
         if let (true, Values::Texts { spans, .. }) = (are_all_distinct, values[0]) {
@@ -104,7 +108,7 @@ impl Pairs {
         let Keys::Texts { bytes, spans } = pairs.keys else { unreachable!("pairs are texts") };
         let keys = states::keys(pairs, keys).keys;
         let column = |(index, marks): (usize, &'a mut Option<Vec<i64>>)| {
-            let Some(marks) = marks else { return Values::Texts { bytes, spans: &[] } };
+            let Some(marks) = marks else { return Values::NONE };
             let is_own =
                 |&pair: &Span| usize::from(bytes[states::split(bytes, pair).1.start as usize]) == index;
             marks.clear();

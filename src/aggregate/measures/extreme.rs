@@ -30,14 +30,18 @@ impl<const LEAST: bool> Fold for Extreme<LEAST> {
         }
     }
 
-    fn add_times(state: &mut u128, value: i128, _: u64) {
-        Self::add(state, value);
+    fn add_times(state: &mut u128, value: i128, times: u64) {
+        if times > 0 {
+            Self::add(state, value);
+        }
     }
 
-    fn write(state: &u128, out: &mut Vec<u8>) {
-        decimals::push(out, Self::value(*state));
+    #[inline(always)]
+    fn write(state: &u128, out: &mut [u8]) -> usize {
+        decimals::write(out, Self::value(*state))
     }
 
+    #[inline(always)]
     fn merge(state: &mut u128, bytes: &mut &[u8]) -> Option<()> {
         decimals::take(bytes)?.inspect(|&value| Self::add(state, value));
         Some(())

@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Accumulator, Unmerged, by_group, each_number, each_state, prefetch_groups};
-use crate::batch::Span;
+use super::{Accumulator, Part, Results, Unmerged, by_group, each_number, each_state, prefetch_groups};
 use crate::batch::values::Values;
+use crate::batch::{OpenTexts, Span};
 use crate::error::Result;
 use crate::sys::Buffer;
 
@@ -18,11 +18,12 @@ pub(super) trait Fold: Send + 'static {
 
     fn add(state: &mut Self::State, value: i128);
 
-    /// Adds a value that stands for `times` records, of which there is at least one.
+    /// Adds a value that stands for `times` records, which may be none.
     fn add_times(state: &mut Self::State, value: i128, times: u64);
 
-    /// Appends a state. Stores hold these bytes, so they must keep their meaning.
-    fn write(state: &Self::State, out: &mut Vec<u8>);
+    /// Writes a state within [`STATE_ROOM`](super::STATE_ROOM), and returns its length. Stores hold these bytes, so
+    /// they must keep their meaning.
+    fn write(state: &Self::State, out: &mut [u8]) -> usize;
 
     /// Takes a written state off the start of `bytes`, and merges it into `state`.
     fn merge(state: &mut Self::State, bytes: &mut &[u8]) -> Option<()>;
@@ -53,9 +54,7 @@ impl<F: Fold> Accumulator for Folded<F> {
         match times {
             None => each_number(groups, values, |_, group, value| F::add(&mut states[group], value)),
             Some(times) => each_number(groups, values, |row, group, value| {
-                if times[row] > 0 {
-                    F::add_times(&mut states[group], value, times[row]);
-                }
+                F::add_times(&mut states[group], value, times[row])
             }),
         }
     }
@@ -68,13 +67,30 @@ impl<F: Fold> Accumulator for Folded<F> {
         })
     }
 
-    fn write(&self, group: usize, part: usize, out: &mut Vec<u8>) -> bool {
-        F::write(&if part == 0 { self.states[group] } else { F::State::zeroed() }, out);
-        false
+    fn write(&self, parts: &[Part], out: OpenTexts) {
+        let states = &*self.states;
+        out.append(parts, |part, room| {
+            F::write(&if part.number == 0 { states[part.group as usize] } else { F::State::zeroed() }, room)
+        });
     }
 
-    fn evaluate(&mut self, group: usize, round: Option<u8>, results: &mut [Option<i128>]) -> Result<()> {
-        results[self.index] = self.fold.evaluate(&self.states[group], round)?;
+    fn write_alone(&self, rows: &[u16], values: &[Values], times: Option<&[u64]>, out: OpenTexts) {
+        let values = values[self.index];
+        out.append(rows, |&row, room| {
+            let mut state = F::State::zeroed();
+            match (values.units(row.into()), times.map_or(1, |times| times[usize::from(row)])) {
+                (None, _) => {}
+                (Some(value), 1) => F::add(&mut state, value),
+                (Some(value), times) => F::add_times(&mut state, value, times),
+            }
+            F::write(&state, room)
+        });
+    }
+
+    fn evaluate(&mut self, first: usize, round: Option<u8>, results: Results) -> Result<()> {
+        for (results, state) in results.zip(&self.states[first..]) {
+            results[self.index] = self.fold.evaluate(state, round)?;
+        }
         Ok(())
     }
 

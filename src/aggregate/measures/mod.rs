@@ -8,6 +8,7 @@ mod distinct;
 mod extreme;
 mod fold;
 mod percentile;
+mod presence;
 mod projection;
 mod selection;
 mod sum;
@@ -15,10 +16,12 @@ mod sum;
 use bytemuck::Pod;
 pub(crate) use distinct::Pairs;
 use fold::Folded;
+pub(crate) use presence::Side;
 pub(crate) use projection::Projection;
 
-use crate::batch::Span;
 use crate::batch::values::{Decimals, Values};
+use crate::batch::{OpenTexts, Span};
+use crate::block::{decimals, varint};
 use crate::decimal::POWERS;
 use crate::error::Result;
 use crate::options::{Measure, Statistic};
@@ -27,7 +30,7 @@ use crate::sys::Buffer;
 use crate::sys::simd::prefetch;
 
 /// The states of this many groups stay in the cache.
-pub(super) const CACHED_GROUPS: usize = 1 << 12;
+const CACHED_GROUPS: usize = 1 << 12;
 
 /// The states of one measure, or of several that share them, by group number.
 ///
@@ -47,11 +50,20 @@ pub(super) trait Accumulator: Send {
     /// Comes before the states of `groups` groups are written or evaluated.
     fn settle(&mut self, _groups: usize) {}
 
-    /// Appends this `part` of a group's state, from 0, and returns whether there is another.
-    fn write(&self, group: usize, part: usize, out: &mut Vec<u8>) -> bool;
+    /// If its states are lists, the room that a `part` needs, and whether there is a later one.
+    fn list_room(&self, _part: Part) -> (usize, bool) {
+        (0, false)
+    }
 
-    /// Sets its measures' `results` for a group, in units of 10^-18. They will be printed with `round` decimals.
-    fn evaluate(&mut self, group: usize, round: Option<u8>, results: &mut [Option<i128>]) -> Result<()>;
+    /// Appends one of `parts` to each row of `out`.
+    fn write(&self, parts: &[Part], out: OpenTexts);
+
+    /// Appends to each row of `out` the state that one of these `rows` of a batch would make by itself.
+    fn write_alone(&self, rows: &[u16], values: &[Values], times: Option<&[u64]>, out: OpenTexts);
+
+    /// Sets its measures' `results` for each group from the `first` on, in units of 10^-18. They will be printed
+    /// with `round` decimals.
+    fn evaluate(&mut self, first: usize, round: Option<u8>, results: Results) -> Result<()>;
 
     /// The group that takes nearly all of its memory, if one does.
     fn dominant_group(&self) -> Option<usize> {
@@ -66,6 +78,20 @@ pub(super) trait Accumulator: Send {
     /// Empties the states of `groups` groups.
     fn clear(&mut self, groups: usize);
 }
+
+/// A group's state, or where that is too long for one row, a part of it.
+#[derive(Clone, Copy)]
+pub(super) struct Part {
+    pub group: u32,
+    /// From 0.
+    pub number: u32,
+}
+
+/// For each of some groups, a result for each measure.
+pub(super) type Results<'a> = std::slice::ChunksExactMut<'a, Option<i128>>;
+
+/// The room that an accumulator needs to write a state, beside any [`list_room`](Accumulator::list_room).
+pub(super) const STATE_ROOM: usize = 2 * varint::LONGEST + decimals::LONGEST;
 
 /// Why states were not merged.
 pub(super) enum Unmerged {
@@ -85,21 +111,34 @@ pub(super) struct Room {
 
 /// The measures of a job.
 #[derive(Debug)]
-pub(crate) struct Measures(Vec<Measure>);
+pub(crate) struct Measures {
+    all: Vec<Measure>,
+    /// Whether the last stands for a [`Presence`](presence::Presence).
+    has_presence: bool,
+}
 
 impl Measures {
     /// `None` if there are none.
     pub fn new(measures: &[Measure]) -> Option<Self> {
-        (!measures.is_empty()).then(|| Measures(measures.to_vec()))
+        (!measures.is_empty()).then(|| Measures { all: measures.to_vec(), has_presence: false })
+    }
+
+    /// These, and then one whose values are [`Side`]s.
+    pub fn with_presence(measures: &[Measure]) -> Self {
+        Measures { all: [measures, &[Measure::new(Statistic::Max, "side")]].concat(), has_presence: true }
+    }
+
+    pub fn has_presence(&self) -> bool {
+        self.has_presence
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.all.len()
     }
 
     /// Whether any needs the distinct values of each key, which are counted as [`Pairs`].
     pub fn has_distinct(&self) -> bool {
-        self.0.iter().any(|measure| measure.statistic == Statistic::Distinct)
+        self.all.iter().any(|measure| measure.statistic == Statistic::Distinct)
     }
 
     /// Whether any keeps each value, so that merging rows saves no room.
@@ -119,9 +158,9 @@ impl Measures {
             Statistic::Percentile { millionths } => Some((index, millionths)),
             _ => None,
         };
-        let all: Vec<_> = self.0.iter().enumerate().filter_map(rank).collect();
-        (0..self.0.len()).filter_map(move |first| {
-            let of_field = all.iter().filter(|&&(index, _)| self.0[index].field == self.0[first].field);
+        let all: Vec<_> = self.all.iter().enumerate().filter_map(rank).collect();
+        (0..self.all.len()).filter_map(move |first| {
+            let of_field = all.iter().filter(|&&(index, _)| self.all[index].field == self.all[first].field);
             Some(of_field.copied().collect::<Vec<_>>())
                 .filter(|ranks| ranks.first().is_some_and(|rank| rank.0 == first))
         })
@@ -129,15 +168,18 @@ impl Measures {
 
     /// What all the accumulators take for each group, at the most.
     pub(super) fn group_memory(&self) -> usize {
-        self.0.len() * fold::LARGEST_STATE
+        self.all.len() * fold::LARGEST_STATE
     }
 
     /// Their states are written in this order, which stores rely on.
     pub(super) fn accumulators(&self, room: Room) -> Result<Vec<Box<dyn Accumulator>>> {
         let mut all = Vec::new();
-        for (index, measure) in self.0.iter().enumerate() {
+        for (index, measure) in self.all.iter().enumerate() {
             let groups = room.groups;
             all.push(match measure.statistic {
+                _ if self.has_presence && index + 1 == self.len() => {
+                    Folded::boxed(presence::Presence, index, groups)
+                }
                 Statistic::Sum => Folded::boxed(sum::Sum::of(&measure.field), index, groups),
                 Statistic::Mean => Folded::boxed(sum::Mean, index, groups),
                 Statistic::Min => Folded::boxed(extreme::Extreme::<true>, index, groups),
@@ -209,9 +251,13 @@ fn each_state(
     mut take: impl FnMut(usize, &mut &[u8]) -> Result<(), Unmerged>,
 ) -> Result<(), Unmerged> {
     for (&group, state) in groups.iter().zip(states) {
-        let mut rest = state.of(bytes);
+        // With what follows the state, its numbers can be read as whole words.
+        let mut rest = &bytes[state.start as usize..];
         take(group as usize, &mut rest)?;
-        state.start = state.end - rest.len() as u32;
+        state.start = (bytes.len() - rest.len()) as u32;
+        if state.start > state.end {
+            return Err(Unmerged::Malformed);
+        }
     }
     Ok(())
 }

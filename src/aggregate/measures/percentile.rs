@@ -5,12 +5,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Accumulator, Unmerged, by_group, each_number, each_state};
+use super::{Accumulator, Part, Results, Unmerged, by_group, each_number, each_state};
 use crate::batch::values::Values;
-use crate::batch::{MAX_BATCH, Span};
+use crate::batch::{MAX_BATCH, OpenTexts, Span};
 use crate::block::{decimals, varint};
 use crate::error::Result;
 use crate::sys::Buffer;
+use crate::sys::simd::prefetch;
 
 /// The rank of the greatest value, in millionths.
 pub(super) const WHOLE: u32 = 1_000_000;
@@ -21,10 +22,12 @@ pub(super) const LEAST_MEMORY: usize = MAX_BATCH * VALUE_MEMORY;
 /// Phase one holds no more values than stay in the cache, or than make a long enough list for each group.
 const CACHED_VALUES: usize = 1 << 14;
 const VALUES_PER_GROUP: usize = 16;
+/// The place of a value in order is prefetched this many values ahead.
+const AHEAD: usize = 32;
 /// The lists of one row, for all fields together, take at most this much.
 const MOST_LIST_BYTES: usize = crate::batch::states::MOST_STATE / 2;
 /// The most that a value and its repeats take when written.
-const WRITTEN_VALUE: usize = 17 + varint::LONGEST;
+const WRITTEN_VALUE: usize = decimals::LONGEST + varint::LONGEST;
 
 /// A value, and the records that it stands for.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -68,6 +71,13 @@ impl Percentiles {
     fn range(&self, group: usize) -> std::ops::Range<usize> {
         self.ends[group - 1] as usize..self.ends[group] as usize
     }
+
+    /// The values of a settled `part`, and whether its group has more.
+    fn list(&self, part: Part) -> (&[Entry], bool) {
+        let all = &self.ordered[self.range(part.group as usize)];
+        let rest = all.get(part.number as usize * self.part_len..).unwrap_or_default();
+        (&rest[..rest.len().min(self.part_len)], rest.len() > self.part_len)
+    }
 }
 
 impl Accumulator for Percentiles {
@@ -103,44 +113,52 @@ impl Accumulator for Percentiles {
             (&mut self.ends[..groups], &self.groups[..self.len], &mut *self.ordered);
         owners.iter().for_each(|&group| ends[group as usize] += 1);
         ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
-        for (&group, &entry) in owners.iter().zip(&*self.entries) {
+        for (index, (&group, &entry)) in owners.iter().zip(&*self.entries).enumerate() {
+            if let Some(&later) = owners.get(index + AHEAD) {
+                prefetch(ordered.as_ptr().wrapping_add(ends[later as usize] as usize + 1));
+            }
             ordered[ends[group as usize] as usize] = entry;
             ends[group as usize] += 1;
         }
     }
 
-    /// Twice the number of values, plus one if they have repeats; then each value, and its repeats if so.
-    fn write(&self, group: usize, part: usize, out: &mut Vec<u8>) -> bool {
-        let rest = self.ordered[self.range(group)].get(part * self.part_len..).unwrap_or_default();
-        let list = &rest[..rest.len().min(self.part_len)];
-        let has_repeats = list.iter().any(|entry| entry.times != 1);
-        varint::push(out, (list.len() as u64) << 1 | u64::from(has_repeats));
-        for &Entry { value, times } in list {
-            decimals::push(out, Some(value));
-            if has_repeats {
-                varint::push(out, times);
-            }
-        }
-        rest.len() > list.len()
+    fn list_room(&self, part: Part) -> (usize, bool) {
+        let (list, has_more) = self.list(part);
+        (list.len() * WRITTEN_VALUE, has_more)
     }
 
-    fn evaluate(&mut self, group: usize, _: Option<u8>, results: &mut [Option<i128>]) -> Result<()> {
-        let range = self.range(group);
-        let entries = &mut self.ordered[range];
-        let values: u64 = entries.iter().map(|entry| entry.times).sum();
-        let has_repeats = values != entries.len() as u64;
-        if has_repeats {
-            entries.sort_unstable_by_key(|entry| entry.value);
-        }
-        for &(index, rank) in &self.ranks {
-            results[index] = Position::new(rank, values).map(|position| {
-                let [below, above] = if has_repeats {
-                    position.ranks.map(|rank| nth(entries, rank))
-                } else {
-                    select(entries, position)
-                };
-                position.between(below, above)
-            });
+    fn write(&self, parts: &[Part], out: OpenTexts) {
+        out.append(parts, |&part, room| write_list(self.list(part).0, room));
+    }
+
+    fn write_alone(&self, rows: &[u16], values: &[Values], times: Option<&[u64]>, out: OpenTexts) {
+        let values = values[self.ranks[0].0];
+        out.append(rows, |&row, room| {
+            let times = times.map_or(1, |times| times[usize::from(row)]);
+            let entry = values.units(row.into()).filter(|_| times > 0).map(|value| Entry { value, times });
+            write_list(entry.as_slice(), room)
+        });
+    }
+
+    fn evaluate(&mut self, first: usize, _: Option<u8>, results: Results) -> Result<()> {
+        for (group, results) in (first..).zip(results) {
+            let range = self.range(group);
+            let entries = &mut self.ordered[range];
+            let values: u64 = entries.iter().map(|entry| entry.times).sum();
+            let has_repeats = values != entries.len() as u64;
+            if has_repeats {
+                entries.sort_unstable_by_key(|entry| entry.value);
+            }
+            for &(index, rank) in &self.ranks {
+                results[index] = Position::new(rank, values).map(|position| {
+                    let [below, above] = if has_repeats {
+                        position.ranks.map(|rank| nth(entries, rank))
+                    } else {
+                        select(entries, position)
+                    };
+                    position.between(below, above)
+                });
+            }
         }
         Ok(())
     }
@@ -174,6 +192,20 @@ fn select(entries: &mut [Entry], position: Position) -> [i128; 2] {
         entries.select_nth_unstable_by_key(position.ranks[0] as usize, |entry| entry.value);
     let above = higher.iter().map(|entry| entry.value).min().filter(|_| position.millionths > 0);
     [below.value, above.unwrap_or(below.value)]
+}
+
+/// Writes twice the number of values, plus one if they have repeats; then each value, and its repeats if so.
+#[inline(always)]
+fn write_list(list: &[Entry], out: &mut [u8]) -> usize {
+    let has_repeats = list.iter().any(|entry| entry.times != 1);
+    let mut len = varint::write(out, (list.len() as u64) << 1 | u64::from(has_repeats));
+    for &Entry { value, times } in list {
+        len += decimals::write(&mut out[len..], Some(value));
+        if has_repeats {
+            len += varint::write(&mut out[len..], times);
+        }
+    }
+    len
 }
 
 /// Takes a written list off the start of `bytes`, and calls `visit` with each value and its repeats.

@@ -1,7 +1,7 @@
 //! A store's states, rewritten for a job that has other measures.
 
-use super::{Accumulator, Measures, Room};
-use crate::batch::Span;
+use super::{Accumulator, Measures, Part, Room, STATE_ROOM};
+use crate::batch::{OpenTexts, Span};
 use crate::error::{Error, Result};
 use crate::options::Statistic;
 
@@ -27,23 +27,24 @@ impl Projection {
         let room = Room { groups: GROUP + 1, for_values: measures.least_memory(), in_passes: false };
         // No store has percentiles, whose accumulators come last.
         let is_folded = |index: &usize| {
-            !matches!(measures.0[*index].statistic, Statistic::Median | Statistic::Percentile { .. })
+            !matches!(measures.all[*index].statistic, Statistic::Median | Statistic::Percentile { .. })
         };
-        let mut sources = (0..measures.len()).filter(is_folded).map(|index| sources[index]);
+        let mut sources = (0..measures.len()).filter(is_folded).map(|index| *sources.get(index)?);
         let piece = |mut accumulator: Box<dyn Accumulator>| {
             sources.next().flatten().map(Piece::Stored).unwrap_or_else(|| {
-                let mut empty = Vec::new();
+                let (mut bytes, mut spans) = ([0; STATE_ROOM], [Span::default()]);
                 accumulator.settle(GROUP + 1);
-                accumulator.write(GROUP, 0, &mut empty);
-                Piece::Empty(empty)
+                let part = Part { group: GROUP as u32, number: 0 };
+                accumulator.write(&[part], OpenTexts { bytes: &mut bytes, spans: &mut spans });
+                Piece::Empty(spans[0].of(&bytes).into())
             })
         };
         let pieces = measures.accumulators(room)?.into_iter().map(piece).collect();
         Ok(Projection { stored: stored.accumulators(room)?, found: Vec::new(), pieces })
     }
 
-    /// Appends the job's state for the stored one at `state`.
-    pub fn write(&mut self, bytes: &[u8], state: Span, out: &mut Vec<u8>) -> Result<()> {
+    /// Writes the job's state for the stored one at `state`, and returns its length.
+    pub fn write(&mut self, bytes: &[u8], state: Span, out: &mut [u8]) -> Result<usize> {
         let mut rest = [state];
         self.found.clear();
         for accumulator in &mut self.stored {
@@ -54,12 +55,13 @@ impl Projection {
             })?;
             self.found.push(Span { start, end: rest[0].start });
         }
-        for piece in &self.pieces {
-            out.extend_from_slice(match piece {
+        Ok(self.pieces.iter().fold(0, |len, piece| {
+            let piece = match piece {
                 Piece::Stored(index) => self.found[*index].of(bytes),
                 Piece::Empty(state) => state,
-            });
-        }
-        Ok(())
+            };
+            out[len..][..piece.len()].copy_from_slice(piece);
+            len + piece.len()
+        }))
     }
 }

@@ -4,9 +4,9 @@
 //! in which a wanted rank lies, and goes on with the bucket that holds it, until that has one value.
 
 use super::percentile::{Position, take_list};
-use super::{Accumulator, Unmerged, each_state};
-use crate::batch::Span;
+use super::{Accumulator, Part, Results, Unmerged, each_state};
 use crate::batch::values::Values;
+use crate::batch::{OpenTexts, Span};
 use crate::error::Result;
 
 /// The buckets of a histogram. More would leave the cache, and save no pass on ordinary numbers.
@@ -119,11 +119,16 @@ impl Accumulator for Selection {
         !self.histograms.is_empty()
     }
 
-    fn write(&self, _: usize, _: usize, _: &mut Vec<u8>) -> bool {
+    fn write(&self, _: &[Part], _: OpenTexts) {
         unreachable!("a key is read in passes only for its results");
     }
 
-    fn evaluate(&mut self, _: usize, _: Option<u8>, results: &mut [Option<i128>]) -> Result<()> {
+    fn write_alone(&self, _: &[u16], _: &[Values], _: Option<&[u64]>, _: OpenTexts) {
+        unreachable!("a key is read in passes only in phase two");
+    }
+
+    fn evaluate(&mut self, _: usize, _: Option<u8>, mut results: Results) -> Result<()> {
+        let results = results.next().expect("there is one key");
         let mut found =
             self.positions().zip(self.searches.iter().flat_map(|searches| searches.as_chunks().0));
         for &(index, _) in &self.ranks {

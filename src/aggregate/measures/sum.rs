@@ -42,14 +42,16 @@ impl Total {
 
     /// Twice the number of values, plus one if there is a carry; then, unless there are none, the sum and the carry.
     #[inline(always)]
-    fn write(&self, out: &mut Vec<u8>) {
-        varint::push(out, self.values << 1 | u64::from(self.carry != 0));
+    fn write(&self, out: &mut [u8]) -> usize {
+        let mut len = varint::write(out, self.values << 1 | u64::from(self.carry != 0));
         if self.values > 0 {
-            decimals::push(out, Some(self.low));
+            len += decimals::write(&mut out[len..], Some(self.low));
         }
         if self.carry != 0 {
-            out.extend(self.carry.to_le_bytes());
+            out[len..][..size_of::<i64>()].copy_from_slice(&self.carry.to_le_bytes());
+            len += size_of::<i64>();
         }
+        len
     }
 
     #[inline(always)]
@@ -106,9 +108,9 @@ impl Fold for Sum {
     }
 
     #[inline(always)]
-    fn write(total: &Total, out: &mut Vec<u8>) {
+    fn write(total: &Total, out: &mut [u8]) -> usize {
         // A sum only needs to know whether there are values.
-        Total { values: total.values.min(1), ..*total }.write(out);
+        Total { values: total.values.min(1), ..*total }.write(out)
     }
 
     #[inline(always)]
@@ -116,6 +118,7 @@ impl Fold for Sum {
         total.merge(bytes)
     }
 
+    #[inline(always)]
     fn evaluate(&self, total: &Total, _: Option<u8>) -> Result<Option<i128>> {
         if total.carry != 0 || total.low == i128::MIN {
             return Err(Error::SumOverflow(excerpt(self.field.as_bytes())));
@@ -139,8 +142,8 @@ impl Fold for Mean {
     }
 
     #[inline(always)]
-    fn write(total: &Total, out: &mut Vec<u8>) {
-        total.write(out);
+    fn write(total: &Total, out: &mut [u8]) -> usize {
+        total.write(out)
     }
 
     #[inline(always)]

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::spool::Spool;
 use crate::batch::chunk::{Chunk, count_lines};
-use crate::batch::states::TextBuffer;
 use crate::batch::{Batch, Keys, MAX_BATCH, Picker};
+use crate::batch::{TextBuffer, states};
 use crate::error::{Error, Result};
 use crate::exec::Scanner;
 use crate::exec::scanner::{Flow, Pass, Totals};
@@ -168,7 +168,7 @@ impl Numbered<'_, '_, '_> {
                 for row in (0..keys.len()).filter(|&row| !marks[row]) {
                     fates[keys.weight(row) as usize] = Fate::Dropped;
                 }
-                picker.choose(marks.iter().copied());
+                picker.choose_marked(marks);
                 keys = picker.pick(keys);
             }
             sink(as_texts(keys, texts, are_numeric), fates)
@@ -183,6 +183,6 @@ impl Numbered<'_, '_, '_> {
 
 /// `keys` in the one form in which a filter compares them.
 pub(super) fn as_texts<'a>(keys: Batch<'a>, room: &'a mut TextBuffer, are_numeric: bool) -> Batch<'a> {
-    let (bytes, spans) = room.texts_of(keys.keys, are_numeric);
+    let (bytes, spans) = states::texts_of(keys.keys, are_numeric, room);
     Batch { keys: Keys::Texts { bytes, spans }, ..keys }
 }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::input::as_texts;
 use super::spool::{KeySaver, SavedKeys, without_records};
-use crate::batch::states::TextBuffer;
+use crate::batch::TextBuffer;
 use crate::batch::{Batch, Gather, Keys};
 use crate::error::Result;
 use crate::exec::scanner::Flow;

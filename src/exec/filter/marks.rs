@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::input::WORD;
 use crate::error::{Error, Result};
 use crate::spill::{Space, Stream};
+use crate::sys::simd::each_prefetched;
 use crate::sys::{Buffer, Ceilings, KIB, MIB};
 
 /// The bits of all tests take this part of the memory, and those of one no more than a `u32` can number.
@@ -73,13 +74,11 @@ impl Marks {
     pub fn add(&mut self, numbers: &[u64], make_room: &dyn Fn() -> bool) -> Result<()> {
         let (start, len) = (self.start, self.window_len());
         let (bits, mut has_later) = (&mut *self.bits, false);
-        for &number in numbers {
-            let bit = number.wrapping_sub(start);
-            match bits.get_mut((bit / WORD) as usize) {
-                Some(word) => *word |= 1 << (bit % WORD),
-                None => has_later |= number >= start,
-            }
-        }
+        let word = |number: u64| (number.wrapping_sub(start) / WORD) as usize;
+        each_prefetched(bits.as_ptr(), numbers, word, |index, word| match bits.get_mut(word) {
+            Some(word) => *word |= 1 << (numbers[index] % WORD),
+            None => has_later |= numbers[index] >= start,
+        });
         if has_later {
             for number in numbers.iter().filter(|&&number| number >= start + len) {
                 self.add_later(

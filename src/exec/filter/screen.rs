@@ -9,7 +9,7 @@ use super::list::KeySet;
 use crate::batch::hash::scale;
 use crate::batch::{Batch, Hasher, MAX_BATCH, Picker};
 use crate::error::Result;
-use crate::exec::top_k::each_prefetched;
+use crate::sys::simd::each_prefetched;
 use crate::sys::sync::{lock, unwrap_lock};
 use crate::sys::{Buffer, MIB};
 use crate::table::KeyFilter;
@@ -60,8 +60,14 @@ impl Draft {
         self.hasher.fill(keys.keys, hashes);
         let bits = &mut **lock(&self.bits);
         let len = 64 * bits.len() as u32;
-        let set = |index: usize, word: &mut u64| *word |= 1 << (scale(hashes[index], len) % 64);
-        each_prefetched(bits, hashes, |hash| scale(hash, len) / 64, set);
+        each_prefetched(
+            bits.as_ptr(),
+            hashes,
+            |hash| scale(hash, len) / 64,
+            |index, word| {
+                bits[word] |= 1 << (scale(hashes[index], len) % 64);
+            },
+        );
         Ok(())
     }
 
@@ -80,7 +86,7 @@ impl Screen {
         let records = self.may_be_listed.apply(records, possible);
         let is_held = &mut [false; MAX_BATCH][..records.len()];
         self.held.groups.find(records.keys, |row, is_there| is_held[row] = is_there);
-        unsettled.choose(is_held.iter().copied());
+        unsettled.choose_marked(is_held);
         listed.clear();
         listed.extend(unsettled.indices.iter().map(|&row| records.weight(row.into())));
         unsettled.choose(is_held.iter().map(|&is_held| !is_held));

@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fearless_simd::dispatch;
 
-use super::{Candidates, Estimate, Method, TRIAL_SHARE, each_prefetched, gather, kth_count};
+use super::{Candidates, Estimate, Method, TRIAL_SHARE, gather, kth_count};
 use crate::batch::hash::scale;
 use crate::batch::{Batch, Hasher};
 use crate::error::Result;
 use crate::exec::scanner::{Flow, Scanner, count_all};
 use crate::sys::Buffer;
+use crate::sys::simd::each_prefetched;
 use crate::sys::sync::parallel;
 use crate::table::{KeyFilter, Table};
 
@@ -157,11 +158,13 @@ impl Sketch {
         self.hashes.resize(batch.len(), 0);
         hasher.fill(batch.keys, &mut self.hashes);
         let (hashes, len) = (&*self.hashes, self.counters.len() as u32);
+        let counters = &mut *self.counters;
         each_prefetched(
-            &mut self.counters,
+            counters.as_ptr(),
             hashes,
             |hash| scale(hash, len),
-            |index, counter| {
+            |index, place| {
+                let counter = &mut counters[place];
                 *counter = counter.saturating_add(batch.weight(index).min(u16::MAX.into()) as u16);
                 if let Some(trial) = &mut self.trial {
                     trial.rows += 1;

@@ -72,7 +72,7 @@ impl Method for HeavyHitters<'_> {
     fn start(&self) -> Result<Sketch> {
         let memory = self.scanner.engine.memory.phase_one;
         let table_memory = (memory / 2).min(MOST_TABLE_MEMORY);
-        let mut table = Table::new(table_memory, 0)?;
+        let mut table = Table::new(table_memory, 0)?.hashing_with(self.hasher);
         table.admit_up_to(TABLE_KEYS.max(self.k * KEYS_PER_WANTED));
         let buckets = (self.k * BUCKETS_PER_WANTED).min(memory / 64).max(FEWEST_BUCKETS);
         let buckets = Buffer::resident(buckets.min((memory - table_memory) / size_of::<u64>()))?;
@@ -141,14 +141,14 @@ impl<'a> HeavyHitters<'a> {
     }
 
     fn count(&self, sketch: &mut Sketch, batch: Batch) -> Result<Flow> {
-        let (k, hasher) = (self.k, &self.hasher);
-        let missed = sketch.table.add(batch)?;
-        let (buckets, any_missed) = (&mut *sketch.buckets, missed.len() > 0);
-        missed.each_hash(hasher, |i, hash| {
+        sketch.table.add(batch)?;
+        let (k, (missed, hashes), buckets) =
+            (self.k, sketch.table.missed_hashes(batch), &mut *sketch.buckets);
+        for (index, &hash) in hashes.iter().enumerate() {
             let bucket = &mut buckets[scale(hash, buckets.len() as u32)];
-            *bucket = bucket.wrapping_add(missed.weight(i));
-        });
-        sketch.has_missed |= any_missed;
+            *bucket = bucket.wrapping_add(missed.weight(index));
+        }
+        sketch.has_missed |= !hashes.is_empty();
         if !sketch.has_missed || matches!(sketch.trial, Trial::Over) {
             return Ok(Flow::Continue);
         }

@@ -33,7 +33,6 @@ use crate::batch::{Batch, BatchSink, Router};
 use crate::error::Result;
 use crate::partition::{Partitions, Scatter};
 use crate::plan::Sketches;
-use crate::sys::simd::prefetch;
 use crate::table::{KeyFilter, Table};
 
 /// A trial lasts for at most this share of the input.
@@ -108,24 +107,6 @@ fn gather(
     fill(&mut |batch| scatter.add(batch))?;
     scatter.finish()?;
     Ok((!partitions.has_evicted()).then_some(partitions))
-}
-
-/// Calls `visit` with the index of each of `hashes` and the item at its `place`, which is loaded ahead.
-#[inline(always)]
-pub(super) fn each_prefetched<T>(
-    items: &mut [T],
-    hashes: &[u32],
-    place: impl Fn(u32) -> usize,
-    mut visit: impl FnMut(usize, &mut T),
-) {
-    const AHEAD: usize = 48;
-    let base = items.as_ptr();
-    let load = |&hash: &u32| prefetch(base.wrapping_add(place(hash)));
-    hashes.iter().take(AHEAD).for_each(load);
-    for (index, &hash) in hashes.iter().enumerate() {
-        hashes.get(index + AHEAD).map(load);
-        visit(index, &mut items[place(hash)]);
-    }
 }
 
 /// The `k`-th highest count in `table`, or 0.

@@ -6,12 +6,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Candidates, Estimate, Method, each_prefetched};
+use super::{Candidates, Estimate, Method};
 use crate::batch::hash::scale;
 use crate::batch::{Batch, Hasher, Keys, RawKey, Span};
 use crate::error::Result;
 use crate::exec::scanner::{Flow, Scanner};
 use crate::sys::Buffer;
+use crate::sys::simd::each_prefetched;
 use crate::sys::sync::parallel;
 use crate::table::KeyFilter;
 
@@ -86,11 +87,13 @@ impl Sketch {
         self.hashes.resize(batch.len(), 0);
         hasher.fill(batch.keys, &mut self.hashes);
         let weighted = if batch.weights.is_some() { u64::MAX } else { 0 };
+        let buckets = &mut *self.buckets;
         each_prefetched(
-            &mut self.buckets,
+            buckets.as_ptr(),
             &self.hashes,
             |hash| scale(hash, len) / 64,
-            |index, [once, more]| {
+            |index, place| {
+                let [once, more] = &mut buckets[place];
                 let bit = 1 << (scale(self.hashes[index], len) % 64);
                 *more |= (*once | weighted) & bit;
                 *once |= bit;

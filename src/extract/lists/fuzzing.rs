@@ -22,7 +22,7 @@ pub fn lists(data: &[u8]) {
     };
     let (extractor, open): (_, &OpenList) =
         (Extractor::new(&spec).unwrap(), &|_| Err(io::ErrorKind::NotFound.into()));
-    let Ok(Loaded::Fit(lists)) = Lists::load(&extractor, open, 32 * MIB) else { return };
+    let Ok(Loaded::Fit(lists)) = Lists::load(&extractor, open, 32 * MIB, true) else { return };
     let is_stopped = |key: RawKey| !lists.allows(key, &mut Vec::new());
     let mut check = |listed: Listed| {
         match listed {

@@ -35,7 +35,6 @@ use crate::batch::{Batch, KEY_PADDING, Keys, MAX_BATCH, Picker, RawKey, ValueTyp
 use crate::error::{Error, Result};
 use crate::options::KeySpec;
 use crate::sys::{KIB, MIB};
-use crate::table::KeyFilter;
 
 /// One list that the options name.
 #[derive(Clone, Copy, Debug)]
@@ -161,15 +160,13 @@ pub(crate) fn reading_memory(longest_line: usize) -> usize {
 pub(crate) struct Lists {
     stop: Option<Members>,
     only: Option<Members>,
-    /// The keys that the members are a slice of. No others get through.
-    slice: KeyFilter,
     memory: usize,
 }
 
 /// What came of [`Lists::load`].
 pub(crate) enum Loaded {
     Fit(Box<Lists>),
-    /// It would have fitted in so much memory, or in none at all.
+    /// It would have fitted in so much memory, unless it fits in none or was not measured.
     TooLarge {
         needs: Option<usize>,
     },
@@ -179,19 +176,9 @@ impl Lists {
     /// A line may take this share of the memory.
     const LINE_SHARE: usize = 32;
 
-    /// Reads the lists of `extractor`'s options, within `memory` at every moment.
-    pub fn load(extractor: &Extractor, open: &OpenList, memory: usize) -> Result<Loaded> {
-        Self::load_slice(extractor, open, memory, &KeyFilter::default())
-    }
-
-    /// The same for only the keys of a `slice`.
-    pub fn load_slice(
-        extractor: &Extractor,
-        open: &OpenList,
-        memory: usize,
-        slice: &KeyFilter,
-    ) -> Result<Loaded> {
-        let mut picker = Picker::default();
+    /// Reads the lists of `extractor`'s options, within `memory` at every moment. If they do not fit, it reads on
+    /// to learn what they need only if it `measures_all`.
+    pub fn load(extractor: &Extractor, open: &OpenList, memory: usize, measures_all: bool) -> Result<Loaded> {
         let longest_line = (memory / Self::LINE_SHARE).clamp(lines::BLOCK, 16 * MIB);
         let room = memory.saturating_sub(reading_memory(longest_line));
         let [mut stop, mut only]: [Option<Builder>; 2] = [None, None];
@@ -202,15 +189,13 @@ impl Lists {
                 own.get_or_insert_with(Builder::new),
                 room.saturating_sub(other.as_ref().map_or(0, Builder::memory)),
             );
+            let is_done = |own: &Builder| !own.can_be_held() || !measures_all && own.left_out.is_some();
             let read = extractor.read_list(list, open, longest_line, &mut |listed| {
-                match listed {
-                    Listed::Keys(keys) => own.add(Listed::Keys(slice.apply(keys, &mut picker)), room)?,
-                    range => own.add(range, room)?,
-                }
+                own.add(listed, room)?;
                 // The rest would change no answer, and that of a pipe may never end.
-                if own.can_be_held() { Ok(()) } else { Err(Error::Overflow) }
+                if is_done(own) { Err(Error::Cancelled) } else { Ok(()) }
             });
-            if !own.can_be_held() {
+            if is_done(own) {
                 return Ok(Loaded::TooLarge { needs: None });
             }
             read?;
@@ -223,7 +208,7 @@ impl Lists {
             if let Some(words) = stop.take_if(|_| extractor.spec.ngrams.is_some()) {
                 extractor.set_word_filter(Box::new(move |keys, marks| words.mark(keys, marks, false)));
             }
-            return Ok(Loaded::Fit(Box::new(Lists { stop, only, slice: slice.clone(), memory })));
+            return Ok(Loaded::Fit(Box::new(Lists { stop, only, memory })));
         }
         let sets = builders().map(Builder::memory).sum::<usize>() + reading_memory(lines::BLOCK);
         let needs = sets + sets * 4 / (Self::LINE_SHARE - 4);
@@ -254,7 +239,7 @@ impl Lists {
         }
         let passes = &mut [true; MAX_BATCH][..batch.len()];
         self.mark(batch.keys, passes);
-        picker.choose(passes.iter().copied());
+        picker.choose_marked(passes);
         picker.pick(batch)
     }
 
@@ -284,7 +269,6 @@ impl Lists {
         if let Some(stop) = &self.stop {
             stop.mark(keys, passes, false);
         }
-        self.slice.mark(Batch { keys, weights: None }, passes);
     }
 }
 

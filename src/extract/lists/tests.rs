@@ -93,7 +93,7 @@ fn lists_that_do_not_fit_name_a_memory_that_does_and_is_not_twice_too_much() {
         (0..300_000u32).map(|number| format!("{}/28\n", std::net::Ipv4Addr::from(number << 8))).collect();
     for spec in [with_list(Kind::Text, texts), with_list(Kind::Ips, ranges)] {
         let extractor = Extractor::new(&spec).unwrap();
-        let load = |memory| Lists::load(&extractor, &open, memory).unwrap();
+        let load = |memory| Lists::load(&extractor, &open, memory, true).unwrap();
         let Loaded::TooLarge { needs: Some(needs) } = load(2 * MIB) else { panic!("it fits") };
         assert!(matches!(load(needs), Loaded::Fit(lists) if lists.memory() < needs));
         assert!(matches!(load(needs / 2), Loaded::TooLarge { .. }));

@@ -78,7 +78,7 @@ impl<'a> Row<'a> {
         let is_verbatim = || {
             let bytes = &self.text[cell.clone()];
             (quoted == 0 || memchr(b'"', &bytes[1..]) == Some(bytes.len() - 2))
-                && !(self.dialect.has_escapes() && bytes.contains(&b'\\'))
+                && !(self.dialect.has_escapes() && memchr(b'\\', bytes).is_some())
         };
         (self.is_regular || is_verbatim()).then(|| cell.start + quoted..cell.end - quoted)
     }
@@ -86,7 +86,7 @@ impl<'a> Row<'a> {
     /// Appends the value of cell `index`: without its quotes, and with its escapes undone.
     #[inline(always)]
     pub fn append_value(&self, index: usize, out: &mut Vec<u8>) {
-        match self.value_range(index) {
+        match self.is_regular.then(|| self.value_range(index)).flatten() {
             Some(range) => out.extend_from_slice(&self.text[range]),
             None => {
                 let (quoted, tail) = self.parts(index);

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use super::sink::Sink;
 use crate::batch::{OCTETS, write_ipv4};
+use crate::decimal::digits;
 
 /// Each byte's two hexadecimal digits.
 const HEX: [[u8; 2]; 256] = {
@@ -27,7 +28,12 @@ pub(super) type NumberRoom = [u8; 24];
 
 /// Writes an integer at the start of `room`, and returns its length.
 #[inline(always)]
-pub(super) fn write_integer(integer: impl itoa::Integer, room: &mut NumberRoom) -> usize {
+pub(super) fn write_integer(integer: impl itoa::Integer + TryInto<u64>, room: &mut NumberRoom) -> usize {
+    if let Ok(small @ ..digits::NINE_DIGITS) = integer.try_into() {
+        let (text, len) = digits::whole(small);
+        room[..text.len()].copy_from_slice(&text);
+        return len;
+    }
     let mut digits = itoa::Buffer::new();
     let digits = digits.format(integer).as_bytes();
     room[..digits.len()].copy_from_slice(digits);
@@ -35,7 +41,7 @@ pub(super) fn write_integer(integer: impl itoa::Integer, room: &mut NumberRoom) 
 }
 
 #[inline]
-pub(super) fn put_integer(integer: impl itoa::Integer, sink: &mut Sink) -> io::Result<()> {
+pub(super) fn put_integer(integer: impl itoa::Integer + TryInto<u64>, sink: &mut Sink) -> io::Result<()> {
     sink.put_within(|room| write_integer(integer, room))
 }
 

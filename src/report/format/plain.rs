@@ -11,6 +11,7 @@ use super::sink::Sink;
 use super::{Printer, Tally};
 use crate::batch::{KEY_PADDING, NumberRow, RawKey, Rows, TextRow, ValueType, write_ipv4};
 use crate::options::Format;
+use crate::sys::simd::prefetch_bytes;
 
 /// Counts below this have a ready-made frame.
 const FRAMES: u64 = 256;
@@ -18,6 +19,8 @@ const FRAMES: u64 = 256;
 const BLOCK: usize = 32;
 /// A text key up to this long is copied with whatever follows it.
 const SHORT: usize = KEY_PADDING;
+/// Sorted rows point all over their buffer, so longer keys are prefetched this many rows ahead.
+const AHEAD: usize = 16;
 /// Room for a frame and any key that is copied at a fixed size.
 type RowRoom = [u8; 3 * Piece::ROOM + SHORT];
 
@@ -255,6 +258,9 @@ impl Plain {
                     .then(|| frame.write(room, copy))
             })?;
             let Some(row) = rows.split_off_first() else { return Ok(()) };
+            if let Some(later) = rows.get(AHEAD) {
+                prefetch_bytes(split(later).1.as_ptr(), later.key.len());
+            }
             let (tally, (key, padded)) = (tally.next(row.count), split(row));
             if !self.is_plain(printer, key, padded) {
                 printer.row(RawKey::Text(key), tally, sink)?;
@@ -282,20 +288,12 @@ impl Plain {
             }
     }
 
-    /// Writes the columns of a text `key` of `tsv`, `uniq` or `csv`, if they need no escaping, and returns whether
-    /// it did. `padded` is scratch space.
-    pub fn put_key(
-        &self,
-        printer: &Printer,
-        key: &[u8],
-        padded: &mut Vec<u8>,
-        sink: &mut Sink,
-    ) -> io::Result<bool> {
-        if printer.key_type.leading() != ValueType::Text || printer.style.terminal || key.len() > 4 * SHORT {
+    /// Writes the columns of a text `key` of `tsv`, `uniq` or `csv`, which `padded` starts with, if they need no
+    /// escaping. Returns whether it did.
+    pub fn put_key(&self, printer: &Printer, key: &[u8], padded: &[u8], sink: &mut Sink) -> io::Result<bool> {
+        if printer.key_type.leading() != ValueType::Text || printer.style.terminal {
             return Ok(false);
         }
-        key.clone_into(padded);
-        padded.extend([0; KEY_PADDING]);
         match (self.is_plain(printer, key, padded), printer.key_type.columns.len()) {
             (false, _) => Ok(false),
             (true, 1) => sink.put(key).map(|()| true),

@@ -7,7 +7,7 @@ use super::aligned::Aligned;
 use super::sink::Sink;
 use super::{Printer, Tally};
 use crate::batch::columns::{FIRST_FIELD, Value};
-use crate::batch::{OwnedKey, RawKey, Rows};
+use crate::batch::{OwnedKey, RawKey, Rows, TextRow};
 use crate::decimal::Decimal;
 use crate::error::{Error, Result};
 use crate::options::Format;
@@ -97,9 +97,9 @@ impl RankedPrinter {
         sink.put(b"\n")
     }
 
-    fn key(&self, key: RawKey, scratch: &mut Vec<u8>, sink: &mut Sink) -> io::Result<()> {
+    fn key(&self, (key, padded): (RawKey, &[u8]), sink: &mut Sink) -> io::Result<()> {
         match (&self.printer.plain, key) {
-            (Some(plain), RawKey::Text(text)) if plain.put_key(&self.printer, text, scratch, sink)? => Ok(()),
+            (Some(plain), RawKey::Text(text)) if plain.put_key(&self.printer, text, padded, sink)? => Ok(()),
             _ => self.printer.columns(self.printer.key_type.values(key), sink),
         }
     }
@@ -107,7 +107,7 @@ impl RankedPrinter {
     /// Writes a row in a format other than a table. `cell` is scratch space.
     fn row(
         &self,
-        key: RawKey,
+        (key, padded): (RawKey, &[u8]),
         tally: Tally,
         results: &[Option<Decimal>],
         cell: &mut Vec<u8>,
@@ -136,7 +136,7 @@ impl RankedPrinter {
         if matches!(format, Format::Csv | Format::Jsonl) {
             match (format, has_key) {
                 (Format::Csv, false) => {}
-                (Format::Csv, true) => self.key(key, cell, sink).and_then(|()| sink.put(b","))?,
+                (Format::Csv, true) => self.key((key, padded), sink).and_then(|()| sink.put(b","))?,
                 (_, false) => sink.put(br#"{"count":"#)?,
                 (_, true) => printer.json_key(key, sink).and_then(|()| sink.put(br#","count":"#))?,
             }
@@ -148,7 +148,7 @@ impl RankedPrinter {
         measures(cell, sink)?;
         if has_key {
             sink.put(if format == Format::Uniq && results.is_empty() { b" " } else { b"\t" })?;
-            self.key(key, cell, sink)?;
+            self.key((key, padded), sink)?;
         }
         sink.put(&[printer.terminator])
     }
@@ -168,13 +168,15 @@ impl Render for RankedPrinter {
     }
 
     fn render(&self, rows: Rows, counted_before: u64, out: &mut dyn Write) -> io::Result<()> {
+        let Rows::Texts { bytes, rows } = rows else { unreachable!("ranked rows are texts") };
         let mut tally = Tally { count: 0, running: counted_before };
         let (mut room, mut results, mut cell) = (Vec::new(), Vec::new(), Vec::new());
         Sink::with(out, |sink| {
-            for (row, count) in rows.iter() {
-                let (key, tally) = (self.ranking.read(row, &mut room, &mut results), tally.next(count));
+            for &TextRow { key: row, count } in rows {
+                let (key, padded) = self.ranking.read_padded(bytes, row, &mut room, &mut results);
+                let tally = tally.next(count);
                 if self.tables.is_empty() {
-                    self.row(key, tally, &results, &mut cell, sink)?;
+                    self.row((key, padded), tally, &results, &mut cell, sink)?;
                     continue;
                 }
                 let index = self.table_of(key);
