@@ -107,6 +107,12 @@ pub(crate) fn find<S: Simd>(
     }
 }
 
+/// The position of each set bit, in order. It is quick only where the processor [`compresses`].
+#[inline(always)]
+fn positions<S: Simd>(simd: S, mask: u64) -> [u8; BLOCK] {
+    u8x64::from_fn(simd, |lane| lane as u8).compress(mask8x64::from_bitmask(simd, mask)).to_array()
+}
+
 /// Writes `base` plus the position of each set bit to the start of `out`, and returns how many.
 ///
 /// It overwrites up to [`FLATTEN_ROOM`] items.
@@ -114,8 +120,7 @@ pub(crate) fn find<S: Simd>(
 pub(crate) fn flatten<S: Simd>(simd: S, mask: u64, base: usize, out: &mut [u32]) -> usize {
     let out = &mut out[..FLATTEN_ROOM];
     if compresses(simd) {
-        let (count, lanes) = (mask.count_ones() as usize, u8x64::from_fn(simd, |lane| lane as u8));
-        let positions = lanes.compress(mask8x64::from_bitmask(simd, mask)).to_array();
+        let (count, positions) = (mask.count_ones() as usize, positions(simd, mask));
         for at in (0..BLOCK).step_by(16) {
             if at == BLOCK / 2 && count <= at {
                 break;
@@ -159,7 +164,10 @@ pub(crate) fn flatten_sparse<S: Simd, const FEW: usize>(
 
 /// The position of set bit number `rank`, from 0, which must exist.
 #[inline(always)]
-pub(crate) fn nth_bit(mut mask: u64, mut rank: u32) -> usize {
+pub(crate) fn nth_bit<S: Simd>(simd: S, mut mask: u64, mut rank: u32) -> usize {
+    if compresses(simd) {
+        return positions(simd, mask)[rank as usize % BLOCK].into();
+    }
     let mut position = 0;
     for width in [32, 16, 8] {
         let below = (mask & low_bits(width)).count_ones();

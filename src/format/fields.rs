@@ -2,6 +2,7 @@
 //!
 //! No record is cut up in full: a field is found by counting bits in masks, and then selecting one.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use fearless_simd::prelude::*;
@@ -189,7 +190,12 @@ pub(super) fn find_byte<S: Simd>(simd: S, bytes: &[u8], from: usize, end: usize,
 
 /// The position of mark number `rank` in a record, or else how many marks it has.
 #[inline(always)]
-fn nth_mark(record: Span, rank: usize, mut marks_at: impl FnMut(usize) -> u64) -> Result<usize, usize> {
+fn nth_mark<S: Simd>(
+    simd: S,
+    record: Span,
+    rank: usize,
+    mut marks_at: impl FnMut(usize) -> u64,
+) -> Result<usize, usize> {
     let (mut at, end, mut passed) = (record.start as usize, record.end as usize, 0);
     while at < end {
         let marks = marks_at(at) & low_bits(end - at);
@@ -198,7 +204,7 @@ fn nth_mark(record: Span, rank: usize, mut marks_at: impl FnMut(usize) -> u64) -
             let bit = if rank == 0 {
                 marks.trailing_zeros() as usize
             } else {
-                nth_bit(marks, (rank - passed) as u32)
+                nth_bit(simd, marks, (rank - passed) as u32)
             };
             return Ok(at + bit);
         }
@@ -211,10 +217,41 @@ fn nth_mark(record: Span, rank: usize, mut marks_at: impl FnMut(usize) -> u64) -
 struct AtBlanks<S>(S);
 
 impl<S: Simd> AtBlanks<S> {
+    /// So many fields usually end within two blocks.
+    const NEARBY: usize = 10;
+
+    /// Field number `index`, if it ends within the record's first two blocks, or the first field within one.
+    /// No branch depends on which block it is in.
+    #[inline(always)]
+    fn nth_nearby(&self, bytes: &[u8], record: Span, index: usize) -> Option<Span> {
+        let (simd, at) = (self.0, record.start as usize);
+        let front = blanks(load(simd, bytes, at));
+        let (start, end) = if index == 0 {
+            (0, Some(front.trailing_zeros() as usize).filter(|&end| end < BLOCK)?)
+        } else {
+            let all = u128::from(blanks(load(simd, bytes, at + BLOCK))) << BLOCK | u128::from(front);
+            let starts = !all & (all << 1 | 1);
+            let in_front = (starts as u64).count_ones() as usize;
+            let (base, marks, rank) = select_unpredictable(
+                index < in_front,
+                (0, starts as u64, index),
+                (BLOCK, (starts >> BLOCK) as u64, index.wrapping_sub(in_front)),
+            );
+            if rank >= marks.count_ones() as usize {
+                return None;
+            }
+            let start = base + nth_bit(simd, marks, rank as u32);
+            (start, Some(start + (all >> start).trailing_zeros() as usize).filter(|&end| end < 2 * BLOCK)?)
+        };
+        let end = end.min(record.len());
+        (start < end).then(|| span(at + start, at + end))
+    }
+
     #[inline(always)]
     fn nth_start(&self, bytes: &[u8], record: Span, rank: usize) -> Result<usize, usize> {
         let mut open = 0;
         nth_mark(
+            self.0,
             record,
             rank,
             #[inline(always)]
@@ -234,6 +271,11 @@ impl<S: Simd> Cutter for AtBlanks<S> {
 
     #[inline(always)]
     fn nth(&self, bytes: &[u8], record: Span, index: usize) -> Option<Span> {
+        if index < Self::NEARBY
+            && let Some(field) = self.nth_nearby(bytes, record, index)
+        {
+            return Some(field);
+        }
         let start = self.nth_start(bytes, record, index).ok()?;
         Some(span(
             start,
@@ -285,6 +327,7 @@ impl<S: Simd> AtByte<S> {
     #[inline(always)]
     fn nth_delimiter(&self, bytes: &[u8], record: Span, rank: usize) -> Result<usize, usize> {
         nth_mark(
+            self.0,
             record,
             rank,
             #[inline(always)]

@@ -17,7 +17,7 @@ use crate::sys::simd::prefetch;
 pub(super) const GROUP: usize = 256;
 const FEWEST: usize = 256;
 /// Up to this many buckets stay in the cache and cost little, so they are kept too sparse to overflow.
-const CACHED: usize = 1 << 12;
+const CACHED: usize = 1 << 13;
 
 /// Half of a bucket.
 pub(super) trait Lanes: Pod + Index<usize, Output = Self::Item> + IndexMut<usize> {
