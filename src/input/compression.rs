@@ -13,7 +13,7 @@ use liblzma::stream as xz;
 use zstd::stream::raw::{self as zstd_raw, Operation};
 
 use super::lookahead::{self, Bytes, Lookahead};
-use super::lz4;
+use super::{gzip, lz4};
 use crate::sys::KIB;
 
 /// Bytes that hold any member's header, up to the size of its window.
@@ -21,13 +21,12 @@ pub(super) const SNIFF_LEN: usize = super::file::SAMPLE_LEN;
 
 /// The buffers before and after a decompressor, and a transcoder's.
 const BUFFERS: usize = 2 * lookahead::CAPACITY + 8 * KIB;
-const GZIP_MEMORY: usize = 64 * KIB;
 
 /// Data may be compressed so many times over. More is a file that unpacks to itself.
 const MOST_LAYERS: usize = 8;
 
 /// What any stream is given, whatever its header says. It is enough for gzip.
-pub(super) const LEAST_STREAM_MEMORY: usize = BUFFERS + GZIP_MEMORY;
+pub(super) const LEAST_STREAM_MEMORY: usize = BUFFERS + gzip::MEMORY;
 
 /// The failure of a member that needs this much memory, which is more than it may have.
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +47,7 @@ impl Format {
     /// The format of the member that `head` starts with, and the memory that its decoder takes.
     fn of(head: &[u8]) -> Option<(Format, usize)> {
         Some(match *head {
-            [0x1f, 0x8b, 8, ..] => (Format::Gzip, GZIP_MEMORY),
+            [0x1f, 0x8b, 8, ..] => (Format::Gzip, gzip::MEMORY),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => (Format::Zstd, zstd_window(head).saturating_add(600 * KIB)),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
                 (Format::Xz, xz_memory(xz::Stream::new_stream_decoder(1, 0), head))
@@ -130,10 +129,10 @@ fn is_lzma(head: &[u8]) -> bool {
 
 /// What `decoder`, which has no memory to speak of, asks for on reading `head`.
 fn xz_memory(decoder: Result<xz::Stream, xz::Error>, head: &[u8]) -> usize {
-    let Ok(mut decoder) = decoder else { return GZIP_MEMORY };
+    let Ok(mut decoder) = decoder else { return 0 };
     match decoder.process(head, &mut [0], xz::Action::Run) {
         Err(xz::Error::MemLimit) => xz_wanted(&mut decoder),
-        _ => GZIP_MEMORY,
+        _ => 0,
     }
 }
 
@@ -184,7 +183,7 @@ struct Members<'a> {
 }
 
 enum Decoder<'a> {
-    Gzip(flate2::Decompress),
+    Gzip(Box<gzip::Inflater>),
     Zstd(zstd_raw::Decoder<'static>),
     Xz(xz::Stream),
     Bzip2(bzip2::Decompress),
@@ -192,10 +191,10 @@ enum Decoder<'a> {
 }
 
 /// What one call to a decoder did.
-struct Step {
-    consumed: usize,
-    produced: usize,
-    ended: bool,
+pub(super) struct Step {
+    pub consumed: usize,
+    pub produced: usize,
+    pub ended: bool,
 }
 
 impl Members<'_> {
@@ -223,8 +222,9 @@ impl Members<'_> {
                 if others + self.held > self.memory {
                     return Err(io::Error::other(NeedsMemory(others + self.held)));
                 }
-                // A zstd decoder is ready for the next frame, and keeps the pages of its window.
-                let kept = self.last.take().filter(|_| (previous, format) == (Format::Zstd, Format::Zstd));
+                // These decoders are ready for the next member, and keep the pages of their windows.
+                let goes_on = previous == format && matches!(format, Format::Gzip | Format::Zstd);
+                let kept = self.last.take().filter(|_| goes_on);
                 self.last = Some(kept.map_or_else(
                     || Decoder::new(format, head, self.memory - others - BUFFERS).map(|new| (format, new)),
                     Ok,
@@ -257,7 +257,7 @@ impl Read for Members<'_> {
 impl<'a> Decoder<'a> {
     fn new(format: Format, head: &[u8], memory: usize) -> io::Result<Self> {
         Ok(match format {
-            Format::Gzip => Decoder::Gzip(flate2::Decompress::new_gzip(15)),
+            Format::Gzip => Decoder::Gzip(Box::new(gzip::Inflater::new())),
             Format::Zstd => {
                 let mut decoder = zstd_raw::Decoder::new()?;
                 decoder.set_parameter(zstd_raw::DParameter::WindowLogMax(31.min(usize::BITS - 2)))?;
@@ -271,7 +271,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn step(&mut self, format: Format, stored: &mut Lookahead<'a>, out: &mut [u8]) -> io::Result<Step> {
-        // Most decoders tell what a call did only by their running totals.
+        // Some decoders tell what a call did only by their running totals.
         macro_rules! by_totals {
             ($decoder:ident, $ended:expr) => {{
                 let before = ($decoder.total_in(), $decoder.total_out());
@@ -282,10 +282,7 @@ impl<'a> Decoder<'a> {
         }
         let input = stored.fill_buf()?;
         match self {
-            Decoder::Gzip(decoder) => by_totals!(decoder, {
-                let status = decoder.decompress(input, out, flate2::FlushDecompress::None);
-                status.map_err(|error| format.damaged(error))? == flate2::Status::StreamEnd
-            }),
+            Decoder::Gzip(decoder) => decoder.step(input, out).map_err(|error| format.damaged(error)),
             Decoder::Bzip2(decoder) => by_totals!(decoder, {
                 decoder.decompress(input, out).map_err(|error| format.damaged(error))?
                     == bzip2::Status::StreamEnd

@@ -11,6 +11,7 @@ mod encoding;
 mod ends;
 mod file;
 mod gather;
+mod gzip;
 mod inspect;
 mod lookahead;
 mod lz4;
