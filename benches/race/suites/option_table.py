@@ -242,14 +242,12 @@ OPTIONS = [
         "SELECT count(*) AS c, l FROM {t} GROUP BY l HAVING c <= 5 ORDER BY c DESC, l LIMIT 10",
         report={"top": 10, "max_count": 5},
     ),
-    # A list that does not fit in memory needs input that can be read again.
     Option(
         "--only-keys",
         URLS,
         "--only-keys {old}",
         TOP % ("l", "l IN (SELECT l FROM {old})"),
         stored="",
-        streams=False,
     ),
     # Records and changes.
     records("dedup", DISTINCT, IN_ORDER % ("", "min")),
