@@ -47,10 +47,6 @@ const INPUT_PER_THREAD: u64 = 128 * KIB as u64;
 /// The threads' part of the spare memory; the rest is temporary space. Their speed depends on it while it
 /// is small. Where the disk is short, what they take would have saved passes.
 const WORK: Tapered = Tapered { small: Percent(75), up_to: GOOD_WORK, large: Percent(50) };
-/// Of input that is so many times the spare memory, next to nothing would stay in the temporary space. Longer runs
-/// save a merge.
-const HUGE_INPUT: u64 = 32;
-const WORK_FOR_HUGE_INPUT: Percent = Percent(88);
 const WORK_WITHOUT_DISK: Tapered = Tapered { small: Percent(33), up_to: GOOD_WORK, large: Percent(12) };
 
 /// Phase one. Pre-aggregation gets what is left, which must be more where keys have states.
@@ -201,9 +197,7 @@ impl MemoryPlan {
         let usable = usable.saturating_sub(MARGIN.of(ceilings.memory)).max(least);
         let spare = (usable - least) / threads;
         let for_disk = (ceilings.disk.ceiling / Disk::BYTES_PER_BYTE_OF_WORK) as usize / threads;
-        let is_huge = needs.input_bytes.is_some_and(|bytes| bytes / HUGE_INPUT > usable as u64);
-        let work = if is_huge { WORK_FOR_HUGE_INPUT.of(spare) } else { WORK.of(spare) };
-        let thread = least_thread + work.min(WORK_WITHOUT_DISK.of(spare) + for_disk).min(MOST_WORK);
+        let thread = least_thread + WORK.of(spare).min(WORK_WITHOUT_DISK.of(spare) + for_disk).min(MOST_WORK);
 
         let (phase_one, two) = (thread - fixed.one, thread - fixed.two);
         let beside_decoder = phase_one.saturating_sub(DECODER);
