@@ -6,8 +6,7 @@
 use super::Aggregator;
 use super::measures::{Accumulator, Measures, Part, Room, STATE_ROOM, Unmerged, by_group, prefetch_groups};
 use crate::batch::values::Values;
-use crate::batch::{Batch, BatchSink, Collect, Keys, Picker, Residue, Span};
-use crate::batch::{TextBuffer, states};
+use crate::batch::{Batch, BatchSink, Collect, Keys, Picker, Residue, Span, TextBuffer, states};
 use crate::block::{Decoded, decimals};
 use crate::error::{Error, Result};
 use crate::partition::{Admission, Outcome};

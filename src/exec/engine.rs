@@ -7,7 +7,6 @@ use super::{Round, Summary, Supply};
 use crate::aggregate::{Config, Counter, Measures, Stage};
 use crate::batch::{KeyType, Router, ValueType};
 use crate::error::Result;
-use crate::options::Measure;
 use crate::partition::{BufferSizes, Partitions, Pressure};
 use crate::plan::MemoryPlan;
 use crate::progress::{Phase, Progress};
@@ -61,8 +60,8 @@ impl Engine {
     }
 
     /// This engine, for keys with these `measures`.
-    pub fn measuring(self, measures: &[Measure]) -> Self {
-        Engine { measures: Measures::new(measures).map(Arc::new), ..self }
+    pub fn measuring(self, measures: Option<Measures>) -> Self {
+        Engine { measures: measures.map(Arc::new), ..self }
     }
 
     /// This engine with half of each thread's memory.

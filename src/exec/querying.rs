@@ -3,8 +3,7 @@
 use super::scanner::{Pass, Scanner};
 use crate::aggregate::{Measures, Projection};
 use crate::batch::values::Values;
-use crate::batch::{Batch, BatchSink, KeyType, Keys, RawKey};
-use crate::batch::{TextBuffer, states};
+use crate::batch::{Batch, BatchSink, KeyType, Keys, RawKey, TextBuffer, states};
 use crate::error::{Error, Result};
 use crate::extract::query::{Query, Regrouper};
 use crate::extract::stage::Destination;

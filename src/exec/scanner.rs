@@ -188,8 +188,8 @@ impl Scanner {
                 }
                 Err(error) => return Err(error),
             };
-        let engine = Engine::new(&ceilings, memory, &key_type, request.plain_bytes(), progress);
-        let engine = Engine { measures: measures.map(Arc::new), ..engine };
+        let engine =
+            Engine::new(&ceilings, memory, &key_type, request.plain_bytes(), progress).measuring(measures);
         let (parser, lists) = (Arc::new(parser), Arc::new(lists));
         let scanner = |(input, stores): (Input, Vec<Store>)| Scanner {
             engine: engine.clone(),

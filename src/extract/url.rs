@@ -51,7 +51,7 @@ pub(super) fn usual_host<S: Simd>(simd: S, bytes: &[u8], url: Span) -> Option<Sp
         && head[end] == b'/'
         && (alphanumeric >> start) & (alphanumeric >> (end - 1)) & 1 == 1
         && bytes[url.end as usize - 1] != b'>';
-    is_usual.then_some(Span { start: url.start + start as u32, end: url.start + end as u32 })
+    is_usual.then_some(url.part(start..end))
 }
 
 /// The host of a URL, of a mail address, or of `host:port/path`. A name with nothing around it to

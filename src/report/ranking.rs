@@ -13,8 +13,7 @@ use rapidhash::fast::RandomState;
 
 use super::{Collector, MeasureColumn};
 use crate::batch::columns::{self, SEPARATOR};
-use crate::batch::{Batch, Collect, KEY_PADDING, KeyType, Keys, RawKey, Span};
-use crate::batch::{TextBuffer, states};
+use crate::batch::{Batch, Collect, KEY_PADDING, KeyType, Keys, RawKey, Span, TextBuffer, states};
 use crate::block::decimals;
 use crate::decimal::Decimal;
 use crate::error::{Error, Result};
@@ -172,7 +171,7 @@ impl Ranking {
             at + text.len()
         };
 
-        let mut len = copy(Span { end: key.start + group as u32, ..key }, room, 0);
+        let mut len = copy(key.part(0..group), room, 0);
         room[len..][..size_of::<u128>()].copy_from_slice(&code.0.to_be_bytes());
         len += code.1;
         if let Rank::Column(index) = self.rank {

@@ -6,8 +6,7 @@
 use super::Measures;
 use super::fold::Fold;
 use crate::batch::values::{Decimals, Values};
-use crate::batch::{Batch, BatchSink, Keys, Span};
-use crate::batch::{TextBuffer, states};
+use crate::batch::{Batch, BatchSink, Keys, Span, TextBuffer, states};
 use crate::block::varint;
 use crate::decimal::Decimal;
 use crate::error::{Error, Result, excerpt};

@@ -8,8 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::spool::Spool;
 use crate::batch::chunk::{Chunk, count_lines};
-use crate::batch::{Batch, Keys, MAX_BATCH, Picker};
-use crate::batch::{TextBuffer, states};
+use crate::batch::{Batch, Keys, MAX_BATCH, Picker, TextBuffer, states};
 use crate::error::{Error, Result};
 use crate::exec::Scanner;
 use crate::exec::scanner::{Flow, Pass, Totals};

@@ -197,7 +197,7 @@ impl Plan {
         };
         let memory =
             ceilings.fit(what, |ceilings| MemoryPlan::new(ceilings, &self.key_type, needs(ceilings)))?;
-        Ok(Engine::new(ceilings, memory, &self.key_type, None, progress).measuring(&self.keys.measures))
+        Ok(Engine::new(ceilings, memory, &self.key_type, None, progress).measuring(measures))
     }
 }
 
