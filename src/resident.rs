@@ -24,22 +24,23 @@ pub fn keep_no_freed_blocks() {
     }
 }
 
-/// Keeps resident only the code and constants that are in use.
+/// Keeps resident only the code and constants that are in use. Returns false if the system has no thread to spare
+/// for that.
 ///
 /// The kernel maps the neighbours of each page that is used, so a job's steps together would hold over 10 MiB
 /// of the program, which a small `-m` cannot spare.
-pub fn keep_no_idle_code() {
+pub fn keep_no_idle_code() -> bool {
     const PERIOD: Duration = Duration::from_millis(10);
     const STACK: usize = 64 << 10;
     divide_program();
     unmap_program();
-    // If the system has no thread to spare, only the pages of start-up are gone.
-    let _ = thread::Builder::new().stack_size(STACK).spawn(|| {
+    let keep_unmapping = || {
         loop {
             thread::sleep(PERIOD);
             unmap_program();
         }
-    });
+    };
+    thread::Builder::new().stack_size(STACK).spawn(keep_unmapping).is_ok()
 }
 
 /// Makes many short mappings of the program's one.

@@ -21,4 +21,8 @@ pub struct Budget {
     pub chunk_size: Option<usize>,
     /// The longest key, in bytes; by default 1 MiB, or as little as 64 KiB where memory is short (`--max-key`).
     pub max_key: Option<usize>,
+    /// Whether the program keeps its own pages, code included, within 6 MiB. Otherwise 9 MiB of `memory` are left
+    /// for them.
+    #[serde(skip)]
+    pub is_lean: bool,
 }

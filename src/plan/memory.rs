@@ -9,7 +9,7 @@
 //! | two | a few of the longest key | the table, the rows to sort, splitting |
 //! | merge | more of the longest key | windows of rows |
 //!
-//! What is set aside for long keys is free in phase one, and in the later phases if no long key came.
+//! The later phases are divided once the longest key is known. If it is very long, fewer threads may run in them.
 
 use crate::batch::states::MOST_STATE;
 use crate::batch::{KeyType, ValueType};
@@ -39,6 +39,8 @@ const LEAST_WORK: usize = 384 * KIB;
 /// What each thread must have to work in before another is started. Smaller buffers make smaller
 /// blocks and fewer partitions, which cost disk and time.
 const GOOD_WORK: usize = 8 * MIB;
+/// A second thread gains the most, so it needs less.
+const WORK_FOR_TWO: usize = 7 * MIB / 4;
 /// More than this makes no thread faster.
 const MOST_WORK: usize = 512 * MIB;
 /// There is a thread for each so much input, at the most.
@@ -59,7 +61,7 @@ const MOST_NUMBERS_TABLE: usize = 24 * MIB;
 
 /// Phase two. The rows get what is left. Small budgets split the most, and each piece needs a buffer.
 const COUNTING: Percent = Percent(40);
-const SPLITTING: Tapered = Tapered { small: Percent(20), up_to: 512 * KIB, large: Percent(10) };
+const SPLITTING: Tapered = Tapered { small: Percent(20), up_to: MIB, large: Percent(10) };
 /// Sorting gets slower with size, as it leaves the caches.
 const MOST_SORTING: usize = 64 * MIB;
 
@@ -113,6 +115,8 @@ pub(crate) struct Needs {
     pub wide_rows: Option<usize>,
     /// Whether they do so from phase one on, as they hold the states of measures.
     pub has_states: bool,
+    /// Whether the keys can mostly be counted in a small table, with no partitions.
+    pub is_light: bool,
     /// The length of the input, where that is known.
     pub input_bytes: Option<u64>,
 }
@@ -126,6 +130,7 @@ impl Default for Needs {
             holds_keys: true,
             wide_rows: None,
             has_states: false,
+            is_light: false,
             input_bytes: None,
         }
     }
@@ -138,9 +143,8 @@ pub(crate) struct MemoryPlan {
     pub ceiling: usize,
     pub threads: usize,
     pub partitions: u32,
-    /// The longest row that is held, and whether that is more than its key.
+    /// The longest row that is held.
     pub longest_key: usize,
-    pub has_wide_rows: bool,
     /// For the partitions and runs that stay in memory.
     pub space: usize,
     /// Phase one: the table that pre-aggregates, the buffers, and the table that compacts partitions.
@@ -154,52 +158,76 @@ pub(crate) struct MemoryPlan {
     pub sorting: usize,
     pub splitting: usize,
     pub merging: MergeRoom,
+    later: Later,
 }
 
-/// What a thread takes in each phase before it has anything to work in.
+/// What the phases after the first are divided from.
+#[derive(Clone, Copy, Debug)]
+struct Later {
+    /// The memory of all threads.
+    memory: usize,
+    wide_rows: Option<usize>,
+    /// The sets of partitions that a thread counts side by side.
+    sets: usize,
+}
+
+/// What a thread takes in phase one before it has anything to work in.
+fn fixed_in_phase_one(needs: Needs) -> usize {
+    THREAD + CODEC_MEMORY - DECODER + needs.per_thread
+}
+
+/// The same for the later phases.
 struct Fixed {
-    one: usize,
     two: usize,
     merge: usize,
 }
 
 impl Fixed {
-    fn new(needs: Needs, longest_key: usize) -> Self {
+    fn new(wide_rows: Option<usize>, longest_key: usize) -> Self {
         Fixed {
-            one: THREAD + CODEC_MEMORY - DECODER + needs.per_thread,
-            two: THREAD + CODEC_MEMORY + PHASE_TWO_KEYS * longest_key + needs.wide_rows.unwrap_or(0),
+            two: THREAD + CODEC_MEMORY + PHASE_TWO_KEYS * longest_key + wide_rows.unwrap_or(0),
             merge: THREAD + CODEC_MEMORY + MergeRoom::LONG_KEYS * longest_key,
         }
+    }
+
+    fn most(&self) -> usize {
+        self.two.max(self.merge)
     }
 }
 
 impl MemoryPlan {
     /// Returns `None` if the ceiling is too low for even one thread.
     pub fn new(ceilings: &Ceilings, key_type: &KeyType, needs: Needs) -> Option<Self> {
-        let (texts, has_wide_rows) = (KeyType::single(ValueType::Text), needs.wide_rows.is_some());
+        let texts = KeyType::single(ValueType::Text);
         let (key_type, shares) = if needs.has_states { (&texts, FOR_STATES) } else { (key_type, FOR_COUNTS) };
         let longest_key = if needs.holds_keys { longest_key(key_type, ceilings.max_key) } else { 0 };
-        let longest_key = longest_row(longest_key, has_wide_rows);
-        let fixed = Fixed::new(needs, longest_key);
+        let longest_key = longest_row(longest_key, needs.wide_rows.is_some());
         let given = if needs.holds_keys { ceilings.partitions.unwrap_or(0) as usize } else { 0 };
         let least_buffers = given * BufferSizes::LEAST_PER_PARTITION;
-        let least_thread = (fixed.one + 2 * least_buffers).max(fixed.two).max(fixed.merge) + LEAST_WORK;
+        let first = fixed_in_phase_one(needs) + 2 * least_buffers;
+        let later = Fixed::new(needs.wide_rows, longest_key).most();
         let least_space = longest_key + LEAST_SPACE;
+        // Each thread works in phase one, and at least one in the later phases.
+        let least = |threads: usize| (threads * (first + LEAST_WORK)).max(later + LEAST_WORK);
 
         let usable = ceilings.memory.checked_sub(PROCESS + needs.shared + given * PARTITION)?;
-        usable.checked_sub(least_thread + least_space)?;
-        let fed = usable / (least_thread.max(fixed.one + 2 * least_buffers + GOOD_WORK) + least_space);
+        usable.checked_sub(least(1) + least_space)?;
+        let usable = usable + ceilings.reclaimed;
+        let fed = usable / ((first + GOOD_WORK).max(later + LEAST_WORK) + least_space);
+        let for_two = if needs.is_light { LEAST_WORK } else { WORK_FOR_TWO };
+        let fed = fed.max(if 2 * (first + for_two) + least_space <= usable { 2 } else { 1 });
         let busy = needs.input_bytes.map_or(usize::MAX, |bytes| 1 + (bytes / INPUT_PER_THREAD) as usize);
         let with_files = if needs.opens_files { ceilings.spare_descriptors } else { usize::MAX };
         let threads = ceilings.threads.up_to(fed.min(busy).min(with_files));
 
+        let least_thread = least(threads).div_ceil(threads);
         let least = least_space + threads * least_thread;
         let usable = usable.saturating_sub(MARGIN.of(ceilings.memory)).max(least);
         let spare = (usable - least) / threads;
         let for_disk = (ceilings.disk.ceiling / Disk::BYTES_PER_BYTE_OF_WORK) as usize / threads;
         let thread = least_thread + WORK.of(spare).min(WORK_WITHOUT_DISK.of(spare) + for_disk).min(MOST_WORK);
 
-        let (phase_one, two) = (thread - fixed.one, thread - fixed.two);
+        let phase_one = thread - fixed_in_phase_one(needs);
         let beside_decoder = phase_one.saturating_sub(DECODER);
         let compaction = Some(shares.compaction.of(beside_decoder))
             .filter(|&table| table >= LEAST_COMPACTION && shares.buffers.of(beside_decoder) > least_buffers);
@@ -207,82 +235,87 @@ impl MemoryPlan {
         let buffers = BufferSizes::new(shares.buffers.of(one), key_type);
         let table = one - shares.buffers.of(one) - compaction.unwrap_or(0);
         let partitions = || buffers.partitions(wanted_partitions(key_type, needs.input_bytes));
-        Some(MemoryPlan {
+        let plan = MemoryPlan {
             ceiling: ceilings.memory,
             threads,
             partitions: ceilings.partitions.unwrap_or_else(partitions),
             longest_key,
-            has_wide_rows,
             space: usable - threads * thread,
             pre_aggregation: if key_type.is_numeric() { table.min(MOST_NUMBERS_TABLE) } else { table },
             buffers,
             compaction,
             phase_one,
-            counting: COUNTING.of(two),
+            counting: 0,
+            sorting: 0,
+            splitting: 0,
+            merging: MergeRoom { threads, memory: 0 },
+            later: Later { memory: threads * thread, wide_rows: needs.wide_rows, sets: 1 },
+        };
+        Some(plan.with_later_phases())
+    }
+
+    /// This plan with the shares of the later phases, for as many threads as have room for the longest key.
+    fn with_later_phases(self) -> Self {
+        let Later { memory, wide_rows, sets } = self.later;
+        let fixed = Fixed::new(wide_rows, self.longest_key);
+        let threads = (memory / (fixed.most() + LEAST_WORK)).clamp(1, self.threads);
+        let two = memory / threads - fixed.two;
+        MemoryPlan {
+            counting: COUNTING.of(two) / sets,
             sorting: (two - COUNTING.of(two) - SPLITTING.of(two)).min(MOST_SORTING),
-            splitting: SPLITTING.of(two),
-            merging: MergeRoom { threads, memory: thread - fixed.merge },
-        })
+            splitting: SPLITTING.of(two) / sets,
+            merging: MergeRoom { threads, memory: memory / threads - fixed.merge },
+            ..self
+        }
     }
 
     /// The most that a filter of keys may take while both phases run.
     pub fn for_filter(&self) -> usize {
-        self.pre_aggregation.min(self.counting).min(self.merging.memory) / 2 * self.threads
+        let later = self.counting.min(self.merging.memory) * self.merging.threads;
+        (self.pre_aggregation * self.threads).min(later) / 2
     }
 
     /// This plan, less the `memory` of such a filter.
     pub fn beside_filter(self, memory: usize) -> Self {
-        let each = memory.min(self.for_filter()) / self.threads;
-        MemoryPlan {
-            pre_aggregation: self.pre_aggregation - each,
-            counting: self.counting - each,
-            merging: MergeRoom { memory: self.merging.memory - each, ..self.merging },
-            ..self
-        }
+        let memory = memory.min(self.for_filter());
+        let pre_aggregation = self.pre_aggregation - memory / self.threads;
+        let later = Later { memory: self.later.memory - memory, ..self.later };
+        MemoryPlan { pre_aggregation, later, ..self }.with_later_phases()
     }
 
     /// Half of this plan, for each of two sets of partitions that a thread fills or counts side by side.
     pub fn halved(self) -> Self {
-        MemoryPlan {
+        let halved = MemoryPlan {
             pre_aggregation: self.pre_aggregation / 2,
             buffers: self.buffers.halved(),
             compaction: self.compaction.map(|table| table / 2),
-            counting: self.counting / 2,
-            splitting: self.splitting / 2,
+            later: Later { sets: 2, ..self.later },
             ..self
-        }
+        };
+        halved.with_later_phases()
     }
 
     /// This plan for the phases after the first, given that no key is longer than `longest_key`.
     ///
     /// Keys are seldom as long as they may be, and under a small ceiling most of the memory is set aside for that.
     pub fn for_keys_up_to(self, longest_key: usize) -> Self {
-        let unused = self.longest_key.saturating_sub(longest_row(longest_key, self.has_wide_rows));
-        MemoryPlan {
-            longest_key: self.longest_key - unused,
-            counting: self.counting + (PHASE_TWO_KEYS - 2) * unused,
-            sorting: (self.sorting + unused).min(MOST_SORTING),
-            splitting: self.splitting + unused,
-            merging: MergeRoom {
-                memory: self.merging.memory + MergeRoom::LONG_KEYS * unused,
-                ..self.merging
-            },
-            ..self
-        }
+        let longest_key = longest_row(longest_key, self.later.wide_rows.is_some()).min(self.longest_key);
+        let plan = MemoryPlan { longest_key, ..self }.with_later_phases();
+        MemoryPlan { threads: plan.merging.threads, ..plan }
     }
 
     /// The most that the whole process takes under this plan, in its worst phase.
     #[cfg(test)]
     pub(super) fn peak(&self, needs: Needs) -> usize {
-        let fixed = Fixed::new(needs, self.longest_key);
+        let fixed = Fixed::new(needs.wide_rows, self.longest_key);
         let one =
             self.pre_aggregation + self.buffers.memory() + self.compaction.map_or(0, |table| table + DECODER);
         let phases = [
-            fixed.one + one.max(self.phase_one),
-            fixed.two + self.counting + self.sorting + self.splitting,
-            fixed.merge + self.merging.memory,
+            self.threads * (fixed_in_phase_one(needs) + one.max(self.phase_one)),
+            self.merging.threads * (fixed.two + self.counting + self.sorting + self.splitting),
+            self.merging.threads * (fixed.merge + self.merging.memory),
         ];
-        PROCESS + needs.shared + self.space + self.threads * phases.into_iter().max().unwrap_or(0)
+        PROCESS + needs.shared + self.space + phases.into_iter().max().unwrap_or(0)
     }
 }
 

@@ -136,6 +136,7 @@ impl Plan {
             per_thread: needs.per_thread + for_text.max(stores.reader_memory),
             input_bytes: request.plain_bytes(),
             holds_keys: !matches!(goal, Goal::Records),
+            is_light: request.is_light(),
             ..needs
         };
         let memory = MemoryPlan::new(ceilings, key_type, needs)?;
@@ -147,6 +148,12 @@ impl Request<'_> {
     /// The length of the input, if all of it is plain files.
     pub fn plain_bytes(&self) -> Option<u64> {
         self.text.stored_bytes.filter(|_| self.text.streams == 0 && self.stores.count == 0)
+    }
+
+    /// Whether the keys that the report needs can mostly be found without partitions.
+    fn is_light(&self) -> bool {
+        let Goal::Report(report) = self.goal else { return false };
+        !report.keys.is_empty() || commonest(report).is_some() && self.needs.wide_rows.is_none()
     }
 
     /// `room` is the temporary space, in memory and on disk.

@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 use crate::options::Budget;
 
 const LEAST_MEMORY: u64 = 16 * MIB as u64;
+/// What a lean program takes less than any other.
+const IDLE_CODE: usize = 3 * MIB;
 const DEFAULT_MAX_KEY: usize = MIB;
 /// Where memory is short, the default gives way down to this.
 const LEAST_DEFAULT_MAX_KEY: usize = 64 * KIB;
@@ -27,6 +29,8 @@ pub(super) const MAPPED_PER_THREAD: u64 = 130 * MIB as u64;
 #[derive(Clone, Debug)]
 pub(crate) struct Ceilings {
     pub memory: usize,
+    /// What the threads may use of [`PROCESS`](super::PROCESS). Whether a job fits does not depend on it.
+    pub reclaimed: usize,
     pub disk: Disk,
     pub threads: Threads,
     pub partitions: Option<u32>,
@@ -94,6 +98,7 @@ impl Ceilings {
         let most_threads = 1 + mappable.saturating_sub(2 * memory) / MAPPED_PER_THREAD;
         Ok(Ceilings {
             memory: memory as usize,
+            reclaimed: if budget.is_lean { IDLE_CODE } else { 0 },
             disk: Disk::new(budget)?,
             threads: Threads {
                 allowed: budget.threads.map_or_else(OnceLock::new, OnceLock::from),

@@ -60,9 +60,10 @@ pub struct BudgetArgs {
 impl BudgetArgs {
     pub fn budget(self) -> Budget {
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        if self.memory.is_some_and(|memory| memory.0 < SMALL_MEMORY) {
-            crate::resident::keep_no_idle_code();
-        }
+        let is_lean =
+            self.memory.is_some_and(|memory| memory.0 < SMALL_MEMORY) && crate::resident::keep_no_idle_code();
+        #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+        let is_lean = false;
         let in_memory = |size: Size| usize::try_from(size.0).unwrap_or(usize::MAX);
         Budget {
             memory: self.memory.map(|size| size.0),
@@ -72,6 +73,7 @@ impl BudgetArgs {
             partitions: self.partitions.map(NonZeroU32::get),
             chunk_size: self.chunk_size.map(in_memory),
             max_key: self.max_key.map(in_memory),
+            is_lean,
         }
     }
 }
