@@ -13,6 +13,7 @@ mod frame;
 pub(crate) mod hash;
 mod keys;
 pub(crate) mod numeral;
+pub(crate) mod ranges;
 mod route;
 mod rows;
 mod span;

@@ -1,4 +1,4 @@
-//! Which partition a key goes to: numbers by value mod N, texts by hash.
+//! Which partition a key goes to: numbers by value mod N, texts by hash or by range.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use fearless_simd::dispatch;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::columns::{ESCAPE, SEPARATOR, Value};
+use super::ranges::Ranges;
 use super::{Batch, Hasher, KeyType, Keys, RawKey, Span, ValueType, hash::scale, states};
 
 /// Sends each key to one of N partitions.
@@ -15,18 +16,29 @@ pub(crate) struct Router {
     partitions: u32,
     /// `floor((2^64 - 1) / N)`, which turns a division into a multiplication.
     reciprocal: u64,
-    /// `None` stands for the published hash.
-    hasher: Option<Hasher>,
+    rule: TextRule,
     /// What the columns hold, if keys have several.
     columns: Option<Arc<KeyType>>,
     /// Whether texts are rows with [`states`], of which only the key counts.
     has_states: bool,
 }
 
+#[derive(Clone)]
+enum TextRule {
+    PublishedHash,
+    Hash(Hasher),
+    Ranges(Arc<Ranges>),
+}
+
 impl Router {
     /// For temporary partitions, where any hash will do.
     pub fn private(partitions: u32) -> Self {
-        Router { hasher: Some(Hasher::random()), ..Self::published(partitions) }
+        Router { rule: TextRule::Hash(Hasher::random()), ..Self::published(partitions) }
+    }
+
+    /// For temporary partitions whose texts are to be sorted: one for each of the `ranges`.
+    pub fn by_ranges(partitions: u32, ranges: Ranges) -> Self {
+        Router { rule: TextRule::Ranges(ranges.into()), ..Self::published(partitions) }
     }
 
     /// For partitions that other programs see: a text goes to `XXH3-64(text) mod N`.
@@ -34,7 +46,7 @@ impl Router {
         Router {
             partitions,
             reciprocal: u64::MAX / u64::from(partitions),
-            hasher: None,
+            rule: TextRule::PublishedHash,
             columns: None,
             has_states: false,
         }
@@ -50,7 +62,7 @@ impl Router {
         Router { has_states, ..self }
     }
 
-    /// This private router with each partition cut into `parts` adjacent ones, as far as texts go.
+    /// This router by hash with each partition cut into `parts` adjacent ones, as far as texts go.
     pub fn subdivided(&self, parts: u32) -> Self {
         let Router { partitions, reciprocal, .. } = Self::published(self.partitions * parts);
         Router { partitions, reciprocal, ..self.clone() }
@@ -58,7 +70,12 @@ impl Router {
 
     /// Whether its partitions stay within this process.
     pub fn is_private(&self) -> bool {
-        self.hasher.is_some()
+        !matches!(self.rule, TextRule::PublishedHash)
+    }
+
+    /// Whether each partition's texts come after those of the one before.
+    pub fn keeps_order(&self) -> bool {
+        matches!(self.rule, TextRule::Ranges(_))
     }
 
     pub fn partitions(&self) -> u32 {
@@ -110,12 +127,17 @@ impl Router {
     }
 
     fn keys(&self, bytes: &[u8], spans: &[Span], partitions: &mut [u32]) {
-        if let Some(hasher) = &self.hasher {
-            hasher.fill(Keys::Texts { bytes, spans }, partitions);
-            return partitions.iter_mut().for_each(|hash| *hash = scale(*hash, self.partitions) as u32);
-        }
-        for (partition, span) in partitions.iter_mut().zip(spans) {
-            *partition = self.published_text(span.of(bytes)) as u32;
+        match &self.rule {
+            TextRule::Hash(hasher) => {
+                hasher.fill(Keys::Texts { bytes, spans }, partitions);
+                partitions.iter_mut().for_each(|hash| *hash = scale(*hash, self.partitions) as u32);
+            }
+            TextRule::Ranges(ranges) => ranges.route(bytes, spans, partitions),
+            TextRule::PublishedHash => {
+                for (partition, span) in partitions.iter_mut().zip(spans) {
+                    *partition = self.published_text(span.of(bytes)) as u32;
+                }
+            }
         }
     }
 

@@ -28,6 +28,7 @@ mod querying;
 pub(crate) mod records;
 pub(crate) mod repeats;
 mod reporting;
+mod sampling;
 pub(crate) mod scanner;
 mod sink;
 mod stored;
@@ -135,6 +136,7 @@ fn run(
                 partition(scanner, None, filter, &mut sink)?;
             }
         },
+        Strategy::Ranges => partition(scanner, sampling::router(scanner), KeyFilter::default(), &mut sink)?,
         _ => partition(scanner, None, KeyFilter::default(), &mut sink)?,
     }
     let summary = sink.finish()?;

@@ -111,16 +111,17 @@ impl Producer for Scanner {
 
 /// Partitions the keys that `filter` lets through, and gives each pass's partitions to `sink`.
 ///
-/// With a `published` router every partition keeps its number, however small the job.
+/// The `router` is by hash unless one is given. With a published one every partition keeps its number, however small
+/// the job.
 pub(crate) fn partition(
     producer: &dyn Producer,
-    published: Option<Router>,
+    router: Option<Router>,
     filter: KeyFilter,
     sink: &mut dyn Sink,
 ) -> Result<()> {
     let filter_memory = filter.memory();
     let engine = &producer.engine().beside_filter(filter_memory);
-    let router = published.unwrap_or_else(|| Router::private(engine.memory.partitions));
+    let router = router.unwrap_or_else(|| Router::private(engine.memory.partitions));
     let may_evict = producer.is_repeatable();
     let mut slices = vec![Slice {
         partitions: 0..router.partitions(),

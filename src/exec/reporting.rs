@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::options::{Order, Report};
 use crate::plan::ReportPlan;
 use crate::progress::Phase;
-use crate::report::{Collector, Output, Rank, Ranker, Ranking, Render, Runs, Sorter, Streamer, Written};
+use crate::report::{Collector, Output, RangeSorter, Rank, Ranker, Ranking, Render, Runs, Sorter, Streamer, Written};
 use crate::sys::sync::parallel;
 use crate::sys::{MIB, Size};
 
@@ -167,6 +167,9 @@ impl<'a> Reporting<'a> {
                 Order::Unsorted => {
                     Box::new(Streamer::new(self.report, for_rows, memory.longest_key, &self.output)?)
                 }
+                _ if supply.is_in_order() && RangeSorter::fits(for_rows, memory.longest_key) => {
+                    Box::new(RangeSorter::new(self.report, for_rows, &self.runs, &make_room)?)
+                }
                 _ => Box::new(Sorter::new(self.report, for_rows, &self.runs, &make_room)?),
             };
             if let Some(ranking) = self.ranking {
@@ -196,6 +199,7 @@ impl<'a> Reporting<'a> {
                         .count(blocks, residue, &mut |rows: Batch| listing.pass_on(rows, &mut *collector))?,
                     (None, None) => counter.count(blocks, residue, &mut *collector)?,
                 };
+                collector.end_partition()?;
                 self.distinct.fetch_add(keys, Relaxed);
                 self.counted_bytes.fetch_add(bytes, Relaxed);
                 progress.advance(bytes)?;

@@ -19,6 +19,10 @@ pub(crate) trait Supply: Sync {
     fn longest_key(&self) -> usize {
         usize::MAX
     }
+    /// Whether their keys are texts, and each has later ones than those that were taken before it.
+    fn is_in_order(&self) -> bool {
+        false
+    }
     /// Gives up one that has not been taken, to free its temporary space, if it can.
     fn evict(&self) -> bool {
         false
@@ -95,6 +99,10 @@ impl Supply for Partitions {
 
     fn longest_key(&self) -> usize {
         self.longest_key()
+    }
+
+    fn is_in_order(&self) -> bool {
+        self.router.keeps_order()
     }
 
     fn evict(&self) -> bool {

@@ -83,6 +83,8 @@ pub(crate) struct Pass<'a> {
     reading: Reading,
     progress: Progress,
     is_ordered: bool,
+    /// The windows that are left out after each one that is read.
+    skipped: u64,
     max_open: usize,
     schedule: Mutex<Schedule<'a>>,
     /// Signalled when a waiting reader may have something to do.
@@ -122,6 +124,7 @@ impl<'a> Pass<'a> {
             reading,
             progress,
             is_ordered: false,
+            skipped: 0,
             max_open: (descriptors / 6).clamp(1, 1024) as usize,
             schedule: Mutex::default(),
             changed: Condvar::new(),
@@ -133,6 +136,12 @@ impl<'a> Pass<'a> {
     /// Makes [`Chunk::rank`] follow the input. Streams are then read one by one, and chunks may be empty.
     pub fn ordered(self) -> Self {
         Pass { is_ordered: true, ..self }
+    }
+
+    /// Makes it a sample, which leaves out so many `windows` of a plain file after each that it reads. Those of CSV
+    /// cannot be read so, as each needs the quote state of the one before.
+    pub fn skipping(self, windows: u64) -> Self {
+        Pass { skipped: windows, ..self }
     }
 
     /// A reader for one thread.
@@ -227,6 +236,7 @@ impl<'a> Pass<'a> {
             }
         };
         let index = windows.next()?;
+        windows.start += self.skipped;
         if !windows.is_empty() {
             schedule.current = Some((file.clone(), windows));
         }

@@ -24,6 +24,10 @@ use crate::sys::{Ceilings, KIB, MIB, Size};
 const ONE_TABLE_INPUT: u64 = 64 * KIB as u64;
 /// With less input than this, the top-k methods gain nothing on partitions.
 const LEAST_TOP_K_INPUT: u64 = 4 * MIB as u64;
+/// With less than this, ranges do not make up for their sample.
+const LEAST_RANGES_INPUT: u64 = 4 * MIB as u64;
+/// The splitters of so many stay in the cache.
+const MOST_RANGES: u32 = 1024;
 /// With less temporary space than this for each byte of a compressed file, its keys may well not fit plain.
 const ROOM_PER_COMPRESSED_BYTE: u64 = 16;
 /// The most rows that the top-k methods look for.
@@ -91,6 +95,8 @@ pub(crate) enum Strategy {
     TopK(usize, Sketches),
     /// Both phases, in as many passes as the temporary space calls for.
     Partitions,
+    /// The same with partitions that are ranges of keys, if a sample finds such, so that rows are sorted only once.
+    Ranges,
     /// One pass in order, which hands on whole records.
     Records,
     /// The same for some records, after passes that choose them if their keys do not fit in memory.
@@ -167,6 +173,15 @@ impl Request<'_> {
         }
     }
 
+    /// Whether all rows are texts to be sorted, from input that can be sampled.
+    fn suits_ranges(&self, report: &Report, memory: &MemoryPlan) -> bool {
+        report.top.is_none()
+            && report.order != Order::Unsorted
+            && !self.key_type.is_numeric()
+            && !self.boundary.is_csv
+            && memory.partitions <= MOST_RANGES
+    }
+
     fn strategy(&self, memory: &MemoryPlan, disk: u64) -> Strategy {
         let report = match self.goal {
             Goal::Report(report) => report,
@@ -183,6 +198,7 @@ impl Request<'_> {
             (Some(LEAST_TOP_K_INPUT..) | None, Some(k)) => {
                 Strategy::TopK(k, self.sketches(disk + memory.space as u64))
             }
+            (Some(LEAST_RANGES_INPUT..), _) if self.suits_ranges(report, memory) => Strategy::Ranges,
             _ => Strategy::Partitions,
         }
     }
@@ -204,6 +220,7 @@ impl Strategy {
             Strategy::OneTable => "one-table",
             Strategy::TopK(..) => "top-k",
             Strategy::Partitions => "partitions",
+            Strategy::Ranges => "ranges",
             Strategy::Records => "records",
             Strategy::Filter => "filter",
         }

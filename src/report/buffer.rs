@@ -37,6 +37,8 @@ pub(crate) struct RowBuffer {
     /// The bits that any number has had.
     number_bits: i64,
     huge_pages: bool,
+    /// How many of the texts are known to have come in order, from the first on.
+    in_order: usize,
 }
 
 impl RowBuffer {
@@ -54,6 +56,7 @@ impl RowBuffer {
             counted: 0,
             number_bits: 0,
             huge_pages: false,
+            in_order: 0,
         })
     }
 
@@ -132,6 +135,25 @@ impl RowBuffer {
         reached
     }
 
+    /// As [`extend`](Self::extend), for keys that are in order among themselves.
+    pub fn extend_sorted(&mut self, batch: Batch, range: Range<usize>) -> usize {
+        let place = |first: usize| (rank(self.order, batch.weight(first)), batch.key(first));
+        let follows = self.in_order == self.texts && (range.is_empty() || self.last_text() < Some(place(range.start)));
+        let reached = self.extend(batch, range, |_, _| true);
+        if follows {
+            self.in_order = self.texts;
+        }
+        reached
+    }
+
+    /// The rank and the key of the text that was added last.
+    fn last_text(&self) -> Option<(u64, RawKey<'_>)> {
+        let record = bytemuck::cast_slice::<_, u8>(&self.cells)[self.records..self.end].split_at_checked(RECORD_HEAD);
+        let (head, rest) = record?;
+        let key = RawKey::Text(&rest[..NativeEndian::read_u32(&head[8..]) as usize]);
+        Some((rank(self.order, NativeEndian::read_u64(head)), key))
+    }
+
     /// Puts the rows in order. They can then be read, until more are added.
     pub fn sort(&mut self) {
         let (low, high) = self.cells.split_at_mut(self.records / ROW);
@@ -142,7 +164,7 @@ impl RowBuffer {
         let (records, base): (&[u8], _) = (bytemuck::cast_slice(high), self.records / ROW * ROW);
         let rows: &mut [TextRow] = bytemuck::cast_slice_mut(&mut gap[..self.texts]);
         let mut at = self.records - base;
-        for row in rows.iter_mut() {
+        for row in rows.iter_mut().rev() {
             let start = at + RECORD_HEAD;
             let end = start + NativeEndian::read_u32(&records[at + 8..]) as usize;
             prefetch_bytes(records.as_ptr().wrapping_add(at + 2 * KIB), end - start);
@@ -152,9 +174,11 @@ impl RowBuffer {
             };
             at = end;
         }
-        sort_texts(rows, records, self.order, |key| {
-            NativeEndian::read_u64(&records[key.start as usize - RECORD_HEAD..])
-        });
+        if self.in_order < self.texts {
+            sort_texts(rows, records, self.order, |key| {
+                NativeEndian::read_u64(&records[key.start as usize - RECORD_HEAD..])
+            });
+        }
     }
 
     /// The first `limit` sorted rows, in pieces of at most [`PIECE_COST`] and one more row.
@@ -219,10 +243,10 @@ impl RowBuffer {
             to -= RECORD_HEAD + row.key.len();
             records.copy_within(row.key.start as usize - RECORD_HEAD..row.key.end as usize, to);
         }
-        (self.numbers, self.texts, self.records) = (numbers, texts, base + to);
+        (self.numbers, self.texts, self.records, self.in_order) = (numbers, texts, base + to, 0);
     }
 
     pub fn clear(&mut self) {
-        (self.numbers, self.texts, self.records, self.counted) = (0, 0, self.end, 0);
+        (self.numbers, self.texts, self.records, self.counted, self.in_order) = (0, 0, self.end, 0, 0);
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A thread takes the segments that end first until it has a window's worth. Those, and the
 //! segments at which the runs then stand, hold every row up to where the last of them ends. It
-//! decodes, sorts and renders these rows by itself: only the fetching of blocks is serial.
+//! decodes, sorts and renders these rows by itself: only the fetching of blocks is serial. Where the segments
+//! do not interleave, their rows come in order and need no sort.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -65,12 +66,11 @@ impl Runs {
                 let kept = list.len() - fan_in.min(excess + 1);
                 list.split_off(kept)
             };
-            self.add_with(&|| false, |out| {
-                let render = &mut &*self;
-                let output = Output::new(render, limit, out);
-                self.merge(shortest, &output, room, &|_| progress.advance(0))?;
-                Ok(output.finish()?.rows)
-            })?;
+            let (mut merged, render) = (self.open(&|| false), &mut &*self);
+            let output = Output::new(render, limit, &mut merged);
+            self.merge(shortest, &output, room, &|_| progress.advance(0))?;
+            merged.rows = output.finish()?.rows;
+            merged.close();
         }
     }
 
@@ -98,8 +98,9 @@ impl Runs {
         // Numbers are quick to decode, and gain more from a window that stays in the cache.
         let standing = runs.len() * PIECE_COST;
         let times = if self.longest_key.load(Relaxed) == 0 { 2 } else { 4 };
-        let own = (times * standing).max(MIB).min(room.third().saturating_sub(standing)).max(1);
-        let capacity = own + standing + PIECE_COST + TEXT_COST + self.longest_key.load(Relaxed);
+        let most_own = room.third().saturating_sub(standing).max(1);
+        let own = |runs: usize| (times * runs * PIECE_COST).max(MIB).min(most_own);
+        let capacity = own(runs.len()) + standing + PIECE_COST + TEXT_COST + self.longest_key.load(Relaxed);
         let rows: u64 = runs.iter().map(|run| run.rows).sum();
         let threads = room.threads.min(1 + (rows >> 14) as usize);
 
@@ -120,7 +121,8 @@ impl Runs {
             while !output.is_full() {
                 let (ticket, window) = {
                     let mut fronts = lock(&fronts);
-                    let Some(window) = fronts.window(own)? else { break };
+                    let cost = own(fronts.runs.len());
+                    let Some(window) = fronts.window(cost)? else { break };
                     (output.ticket(), window)
                 };
                 window.decode(self.order, &mut decoder, origin, &mut rows)?;
@@ -257,13 +259,12 @@ impl Window {
                 })
             };
             let range = up_to(after)..up_to(last);
-            assert_eq!(rows.extend(batch, range.clone(), |_, _| true), range.end, "a window fits its buffer");
+            assert_eq!(rows.extend_sorted(batch, range.clone()), range.end, "a window fits its buffer");
             Ok(())
         };
-        for body in &self.bodies {
+        self.bodies.iter().enumerate().try_for_each(|(index, body)| {
             decoder.decode(body, origin, &mut |keys: Decoded| keys.as_batch(&mut Vec::new(), &mut add))?;
-        }
-        self.ends.iter().try_for_each(|end| {
+            let Some(end) = self.ends.get(index) else { return Ok(()) };
             let spans = &[Span { start: 0, end: end.text().len() as u32 }];
             let keys = if end.number.is_some() {
                 Keys::Numbers(end.number.as_slice())

@@ -6,6 +6,7 @@
 
 mod as_blocks;
 mod buffer;
+mod by_range;
 mod by_text;
 mod format;
 mod measure_column;
@@ -20,6 +21,7 @@ use std::io::{self, Write};
 
 pub(crate) use as_blocks::AsBlocks;
 pub(crate) use buffer::RowBuffer;
+pub(crate) use by_range::RangeSorter;
 pub(crate) use format::Printer;
 pub(crate) use measure_column::MeasureColumn;
 pub use measure_column::Measurement;

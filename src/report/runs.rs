@@ -100,33 +100,12 @@ impl Runs {
 
     /// Adds a run of the first `limit` rows of `sorted`.
     pub(super) fn add(&self, sorted: &RowBuffer, limit: u64, make_room: &MakeRoom) -> Result<()> {
-        let rows = limit.min(sorted.len() as u64);
-        let bytes = self.add_with(make_room, |out| {
-            let mut out = BufWriter::with_capacity(32 * KIB, out);
-            sorted
-                .pieces(limit)
-                .try_for_each(|piece| self.render(piece, 0, &mut out))
-                .map_err(write_error)?;
-            out.flush().map_err(write_error)?;
-            Ok(rows)
-        })?;
-        self.sorted_rows.fetch_add(rows, Relaxed);
-        self.sorted_bytes.fetch_add(bytes, Relaxed);
-        Ok(())
+        let mut run = self.open(make_room);
+        run.extend(sorted.pieces(limit)).map(|()| run.close())
     }
 
-    /// Adds the run that `write` renders, and returns its bytes. `write` returns the number of rows.
-    pub(super) fn add_with(
-        &self,
-        make_room: &MakeRoom,
-        write: impl FnOnce(&mut (dyn Write + Send)) -> Result<u64>,
-    ) -> Result<u64> {
-        let mut writer = RunWriter { runs: self, stream: Stream::new(&self.space), bytes: 0, make_room };
-        let rows = write(&mut writer)?;
-        if rows > 0 && self.check_room().is_ok() {
-            lock(&self.list).push(Run { segments: writer.stream, rows });
-        }
-        Ok(writer.bytes)
+    pub(super) fn open<'a>(&'a self, make_room: &'a MakeRoom) -> OpenRun<'a> {
+        OpenRun { runs: self, stream: Stream::new(&self.space), rows: 0, bytes: 0, make_room }
     }
 
     fn write_segment(&self, encoder: &mut Encoder, piece: Rows, out: &mut dyn Write) -> Result<()> {
@@ -151,14 +130,41 @@ impl Render for &Runs {
     }
 }
 
-struct RunWriter<'a> {
+/// A run that is being written: a piece at a time, or as the bytes that [`Runs`] renders.
+pub(super) struct OpenRun<'a> {
     runs: &'a Runs,
     stream: Stream,
+    pub rows: u64,
     bytes: u64,
     make_room: &'a MakeRoom<'a>,
 }
 
-impl Write for RunWriter<'_> {
+impl OpenRun<'_> {
+    /// Adds sorted `pieces`, which come after all that it has.
+    pub fn extend<'p>(&mut self, pieces: impl Iterator<Item = Rows<'p>>) -> Result<()> {
+        let (runs, bytes_before, mut rows) = (self.runs, self.bytes, 0);
+        let mut out = BufWriter::with_capacity(32 * KIB, &mut *self);
+        for piece in pieces {
+            runs.render(piece, 0, &mut out).map_err(write_error)?;
+            rows += piece.len() as u64;
+        }
+        out.into_inner().map_err(|failure| write_error(failure.into_error()))?;
+        self.rows += rows;
+        runs.sorted_rows.fetch_add(rows, Relaxed);
+        runs.sorted_bytes.fetch_add(self.bytes - bytes_before, Relaxed);
+        Ok(())
+    }
+
+    /// Makes it one of the runs.
+    pub fn close(self) {
+        let OpenRun { runs, stream, rows, .. } = self;
+        if rows > 0 && runs.check_room().is_ok() {
+            lock(&runs.list).push(Run { segments: stream, rows });
+        }
+    }
+}
+
+impl Write for OpenRun<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let bytes = &bytes[..bytes.len().min(256 * KIB)];
         while self.runs.check_room().is_ok() && !self.stream.append(&[bytes]).map_err(io::Error::other)? {

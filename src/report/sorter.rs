@@ -15,6 +15,11 @@ const FLOOR_TEXT: usize = 256;
 
 /// Takes rows, and is told when there are no more.
 pub(crate) trait Collector: Collect + Send {
+    /// Follows the last row of each partition.
+    fn end_partition(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn finish(&mut self) -> Result<()>;
 
     /// If rows are texts in order, the start of the last that is still of use.
