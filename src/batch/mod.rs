@@ -5,6 +5,7 @@
 //! Numbers order by value and before all texts; texts order bytewise. A [`KeyType`] says what
 //! they stand for.
 
+pub(crate) mod by_text;
 pub(crate) mod cells;
 pub(crate) mod chunk;
 pub(crate) mod columns;

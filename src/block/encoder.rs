@@ -86,8 +86,8 @@ impl Encoder {
         self.compressed_block(plain, (plain.len(), rows), (Content::Texts, compression))
     }
 
-    /// Gives `sink` one front-coded block of `rows` that are mostly in order, and whose keys and
-    /// [`ROW_OVERHEAD`]s fit in three quarters of a [`TEXT_BLOCK`].
+    /// Gives `sink` one front-coded block of `rows` that are mostly in order. As plain rows, and with one more byte
+    /// for each, they must fit in a [`TEXT_BLOCK`].
     pub fn sorted_texts(
         &mut self,
         bytes: &[u8],

@@ -10,7 +10,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::u8x64;
 
 use super::varint;
-use crate::batch::{KEY_PADDING, Span, first_bytes};
+use crate::batch::{KEY_PADDING, Span, TextRow, first_bytes};
 
 /// The most that a row takes beside its key.
 pub(crate) const ROW_OVERHEAD: usize = 5 + varint::LONGEST;
@@ -39,6 +39,12 @@ pub(super) fn take_row(rest: &mut &[u8], end: usize) -> Option<(Span, u64)> {
     let start = end - rest.len();
     rest.split_off(..usize::try_from(prefix >> 1).ok()?)?;
     Some((Span { start: start as u32, end: (end - rest.len()) as u32 }, count))
+}
+
+/// The rows that [`write_row`] has written in `plain`.
+pub(crate) fn rows(plain: &[u8]) -> impl Iterator<Item = TextRow> {
+    let mut rest = plain;
+    std::iter::from_fn(move || take_row(&mut rest, plain.len()).map(|(key, count)| TextRow { key, count }))
 }
 
 /// Writes a prefixed row as [`write_row`] does a plain one. `before` is the previous key.

@@ -2,6 +2,8 @@
 //!
 //! Numbers are sorted, which merges equal ones and leaves small differences to pack: about 1.7 bytes
 //! for a random address. Where they are spread evenly, sorting by the top bits alone does as well.
+//!
+//! Texts of one range share much of their start. Sorting and front coding them takes half the time of LZ4.
 
 use std::hint::select_unpredictable;
 use std::sync::Arc;
@@ -9,8 +11,8 @@ use std::sync::Arc;
 use fearless_simd::dispatch;
 
 use super::Partitions;
-use crate::batch::{NumberRow, Rows, Span, TextRow};
-use crate::block::Encoder;
+use crate::batch::{MAX_BATCH, NumberRow, Rows, Span, TextRow, by_text};
+use crate::block::{Compression, Encoder, texts};
 use crate::error::Result;
 use crate::sys::{radix, simd};
 
@@ -18,6 +20,8 @@ use crate::sys::{radix, simd};
 const BLOCKS_PER_TRIAL: usize = 32;
 /// It does if a block is then longer by at most one part in so many.
 const MOST_LOSS_PART: usize = 8;
+/// Front coding must halve a block. If it does not, so many more go straight to LZ4.
+const LEFT_UNSORTED: usize = 31;
 
 pub(super) struct BlockWriter {
     pub to: Arc<Partitions>,
@@ -26,6 +30,8 @@ pub(super) struct BlockWriter {
     rows: Vec<NumberRow>,
     /// The blocks of singles until the next trial.
     to_group: usize,
+    texts: Vec<TextRow>,
+    to_leave_unsorted: usize,
 }
 
 impl BlockWriter {
@@ -36,6 +42,8 @@ impl BlockWriter {
             singles: vec![],
             rows: vec![],
             to_group: 0,
+            texts: vec![],
+            to_leave_unsorted: 0,
         }
     }
 
@@ -78,12 +86,43 @@ impl BlockWriter {
         self.to.append(partition as u32, self.encoder.numbers(merge_equal(rows)))
     }
 
+    /// The `rows` are the first `len` bytes of `padded`.
     #[inline(never)]
-    pub fn texts(&mut self, partition: usize, plain: &[u8], rows: usize) -> Result<()> {
+    pub fn texts(&mut self, partition: usize, padded: &[u8], len: usize, rows: usize) -> Result<()> {
         if !self.to.offer_texts(partition, rows) {
             return Ok(());
         }
-        self.to.append(partition as u32, self.encoder.texts(plain, rows, self.to.pressure.compression())?)
+        let compression = self.to.pressure.compression();
+        let may_sort = compression == Compression::Lz4 && self.to.router.keeps_order() && rows <= MAX_BATCH;
+        if may_sort && self.front_coded(partition, padded, len)? {
+            return Ok(());
+        }
+        self.to.append(partition as u32, self.encoder.texts(&padded[..len], rows, compression)?)
+    }
+
+    /// Appends such rows sorted and front-coded, if that pays. Returns whether it did.
+    fn front_coded(&mut self, partition: usize, padded: &[u8], len: usize) -> Result<bool> {
+        let BlockWriter { to, encoder, texts: rows, to_leave_unsorted, .. } = self;
+        if *to_leave_unsorted > 0 {
+            *to_leave_unsorted -= 1;
+            return Ok(false);
+        }
+        rows.clear();
+        rows.extend(texts::rows(&padded[..len]));
+        // The sort does not keep counts.
+        if rows.iter().any(|row| row.count != 1) {
+            return Ok(false);
+        }
+        by_text::sort(rows, padded);
+        rows.iter_mut().for_each(|row| row.count = 1);
+        encoder.sorted_texts(padded, rows, Compression::None, &mut |block| {
+            if block.len() <= len / 2 {
+                return to.append(partition as u32, block);
+            }
+            *to_leave_unsorted = LEFT_UNSORTED;
+            Ok(())
+        })?;
+        Ok(*to_leave_unsorted == 0)
     }
 
     /// A key that is longer than a buffer makes a block by itself.

@@ -126,12 +126,12 @@ impl<T: Pod> Buffers<T> {
         Ok(())
     }
 
-    /// Calls `write_block` on each buffer that is not empty, with its rows.
-    fn drain(mut self, mut write_block: impl FnMut(usize, &mut [T], usize) -> Result<()>) -> Result<()> {
+    /// Calls `write_block` on each buffer that is not empty, with the items and the rows in it.
+    fn drain(mut self, mut write_block: impl FnMut(usize, &mut [T], usize, usize) -> Result<()>) -> Result<()> {
         for (partition, (buffer, fill)) in self.items.chunks_mut(self.stride).zip(&mut self.fills).enumerate()
         {
             if let (fill @ 1.., rows) = std::mem::take(fill) {
-                write_block(partition, &mut buffer[..fill as usize], rows as usize)?;
+                write_block(partition, buffer, fill as usize, rows as usize)?;
             }
         }
         Ok(())
@@ -154,7 +154,7 @@ impl Buffers<u8> {
                     writer.long_text(partition, bytes, span, batch.weight(i))?;
                     continue;
                 }
-                writer.texts(partition, &buffer[..*fill as usize], *rows as usize)?;
+                writer.texts(partition, buffer, *fill as usize, *rows as usize)?;
                 (*fill, *rows) = (0, 0);
             }
             *fill += texts::write_row(&mut buffer[*fill as usize..], bytes, span, batch.weight(i)) as u32;
@@ -240,7 +240,9 @@ impl Scatter {
             None => writer.to.router.texts(bytes, spans, routes),
         }
         let memory = self.buffers.texts.saturating_sub(bounds.as_ref().map_or(0, Bounds::memory));
-        let open = Buffers::open(&mut self.texts, memory, TEXT_BLOCK, &writer.to)?;
+        // Front coding may add a byte to each row.
+        let most = TEXT_BLOCK - if writer.to.router.keeps_order() { MAX_BATCH } else { 0 };
+        let open = Buffers::open(&mut self.texts, memory, most, &writer.to)?;
         dispatch!(simd::level(), _ => open.extend_texts(batch, routes, writer))
     }
 
@@ -250,13 +252,13 @@ impl Scatter {
         // Numbers are in no bound.
         writer.to.add_bounds(self.bounds.filter(|_| self.singles.is_none() && self.numbers.is_none()));
         if let Some(open) = self.singles {
-            open.drain(|partition, singles, _| writer.singles(partition, singles))?;
+            open.drain(|partition, singles, len, _| writer.singles(partition, &mut singles[..len]))?;
         }
         if let Some(open) = self.numbers {
-            open.drain(|partition, rows, _| writer.numbers(partition, rows))?;
+            open.drain(|partition, rows, len, _| writer.numbers(partition, &mut rows[..len]))?;
         }
         if let Some(open) = self.texts {
-            open.drain(|partition, plain, rows| writer.texts(partition, plain, rows))?;
+            open.drain(|partition, padded, len, rows| writer.texts(partition, padded, len, rows))?;
         }
         Ok(())
     }

@@ -7,7 +7,6 @@
 mod as_blocks;
 mod buffer;
 mod by_range;
-mod by_text;
 mod format;
 mod measure_column;
 mod merge;

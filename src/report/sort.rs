@@ -5,7 +5,7 @@
 
 use bytemuck::Pod;
 
-use super::by_text::{self, AHEAD};
+use crate::batch::by_text::{self, AHEAD};
 use crate::batch::{NumberRow, Span, TextRow};
 use crate::options::Order;
 use crate::sys::radix::{self, Side};

@@ -9,11 +9,11 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u64x8};
 
-use crate::batch::{KEY_PADDING, Span, TextRow};
+use super::{KEY_PADDING, Span, TextRow};
 use crate::sys::simd::{self, prefetch};
 
 /// Keys are prefetched this many rows before they are read.
-pub(super) const AHEAD: usize = 64;
+pub(crate) const AHEAD: usize = 64;
 /// The bytes in a digest. They are zero-filled, and followed by their number: a prefix sorts first.
 const DIGEST: usize = 7;
 const DIGEST_BITS: u32 = 8 * DIGEST as u32 + 3;
@@ -25,7 +25,7 @@ const CHECKED: usize = 16;
 const MOST_STEPS: u32 = 96;
 
 /// Sorts `rows` by key, and leaves anything in their counts.
-pub(super) fn sort(rows: &mut [TextRow], bytes: &[u8]) {
+pub(crate) fn sort(rows: &mut [TextRow], bytes: &[u8]) {
     Sort { level: simd::level(), bytes, depth: 0, steps: 0 }.afresh(rows);
 }
 
