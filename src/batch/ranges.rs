@@ -62,14 +62,16 @@ impl Ranges {
         let mut heads = [u8x64::splat(simd, 0); GROUP];
         for (spans, nodes) in spans.chunks(GROUP).zip(ranges.chunks_mut(GROUP)) {
             for (head, text) in heads.iter_mut().zip(spans) {
-                *head = u8x64::load_array_ref(simd, text.head(bytes)) & first_bytes(simd, text.len().min(KEY_PADDING));
+                *head = u8x64::load_array_ref(simd, text.head(bytes))
+                    & first_bytes(simd, text.len().min(KEY_PADDING));
             }
             nodes.fill(1);
             for _ in 0..tree.len().ilog2() {
                 for (node, head) in nodes.iter_mut().zip(&heads) {
                     // The mask changes nothing, and spares a bounds check.
                     let splitter = u8x64::load_array_ref(simd, &tree[*node as usize & last_node].0);
-                    let (lower, higher) = (head.simd_lt(splitter).to_bitmask(), head.simd_gt(splitter).to_bitmask());
+                    let (lower, higher) =
+                        (head.simd_lt(splitter).to_bitmask(), head.simd_gt(splitter).to_bitmask());
                     *node = 2 * *node + u32::from(higher & (lower ^ lower.wrapping_sub(1)) != 0);
                 }
             }

@@ -11,6 +11,8 @@ use fearless_simd::u8x64;
 
 use super::varint;
 use crate::batch::{KEY_PADDING, Span, TextRow, first_bytes};
+use crate::sys::KIB;
+use crate::sys::simd::prefetch;
 
 /// The most that a row takes beside its key.
 pub(crate) const ROW_OVERHEAD: usize = 5 + varint::LONGEST;
@@ -44,7 +46,11 @@ pub(super) fn take_row(rest: &mut &[u8], end: usize) -> Option<(Span, u64)> {
 /// The rows that [`write_row`] has written in `plain`.
 pub(crate) fn rows(plain: &[u8]) -> impl Iterator<Item = TextRow> {
     let mut rest = plain;
-    std::iter::from_fn(move || take_row(&mut rest, plain.len()).map(|(key, count)| TextRow { key, count }))
+    std::iter::from_fn(move || {
+        // Each row waits for the length of the one before.
+        prefetch(rest.as_ptr().wrapping_add(2 * KIB));
+        take_row(&mut rest, plain.len()).map(|(key, count)| TextRow { key, count })
+    })
 }
 
 /// Writes a prefixed row as [`write_row`] does a plain one. `before` is the previous key.

@@ -14,7 +14,9 @@ use crate::error::{Error, Result};
 use crate::options::{Order, Report};
 use crate::plan::ReportPlan;
 use crate::progress::Phase;
-use crate::report::{Collector, Output, RangeSorter, Rank, Ranker, Ranking, Render, Runs, Sorter, Streamer, Written};
+use crate::report::{
+    Collector, Output, RangeSorter, Rank, Ranker, Ranking, Render, Runs, Sorter, Streamer, Written,
+};
 use crate::sys::sync::parallel;
 use crate::sys::{MIB, Size};
 

@@ -2,6 +2,8 @@
 //!
 //! Any ranges give the same rows. Uneven ones only cost time, as large partitions are split again.
 
+use rapidhash::v3::rapidhash_v3;
+
 use super::Scanner;
 use crate::batch::ranges::{Head, Ranges};
 use crate::batch::{Batch, RawKey, Router};
@@ -15,6 +17,16 @@ const STRETCH: u64 = 4 * MIB as u64;
 const LEAST_WINDOWS: u64 = 64;
 const MOST_WINDOWS_PER_PARTITION: u64 = 4;
 const KEYS_PER_WINDOW: usize = 32;
+/// Keys that are mostly shorter than this are as quick to sort again as to route by range.
+const LONG_KEY: usize = 16;
+
+/// Enough of a key to tell it from the others.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Sampled {
+    head: Head,
+    len: usize,
+    hash: u64,
+}
 
 /// A router by ranges for the plain files of `scanner`, unless their sample is of no use.
 pub(super) fn router(scanner: &Scanner) -> Option<Router> {
@@ -22,12 +34,13 @@ pub(super) fn router(scanner: &Scanner) -> Option<Router> {
     let mut sample = sample(scanner, u64::from(partitions) * MOST_WINDOWS_PER_PARTITION)?;
     sample.sort_unstable();
     sample.dedup();
-    let heads: Vec<_> = sample.into_iter().map(|(head, _)| head).collect();
-    Ranges::new(&heads, partitions).map(|ranges| Router::by_ranges(partitions, ranges))
+    let are_long = sample.iter().map(|key| key.len).sum::<usize>() >= LONG_KEY * sample.len();
+    let heads: Vec<_> = sample.into_iter().map(|key| key.head).collect();
+    Ranges::new(&heads, partitions).filter(|_| are_long).map(|ranges| Router::by_ranges(partitions, ranges))
 }
 
-/// The head and a hash of some keys. What is wrong with the input is left for a whole pass to report.
-fn sample(Scanner { input, reading, parser, limits, .. }: &Scanner, most: u64) -> Option<Vec<(Head, u64)>> {
+/// What is wrong with the input is left for a whole pass to report.
+fn sample(Scanner { input, reading, parser, limits, .. }: &Scanner, most: u64) -> Option<Vec<Sampled>> {
     let bytes = input.stored_bytes()?;
     let windows = (bytes / STRETCH).max(LEAST_WINDOWS).min(most);
     // Each file gives at least one.
@@ -42,7 +55,7 @@ fn sample(Scanner { input, reading, parser, limits, .. }: &Scanner, most: u64) -
         let mut take = |batch: Batch| {
             for (key, _) in batch.iter().take(enough - sample.len()) {
                 let RawKey::Text(text) = key else { continue };
-                sample.push((Head::of(text), rapidhash::v3::rapidhash_v3(text)));
+                sample.push(Sampled { head: Head::of(text), len: text.len(), hash: rapidhash_v3(text) });
             }
             Ok(())
         };

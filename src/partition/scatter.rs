@@ -127,7 +127,10 @@ impl<T: Pod> Buffers<T> {
     }
 
     /// Calls `write_block` on each buffer that is not empty, with the items and the rows in it.
-    fn drain(mut self, mut write_block: impl FnMut(usize, &mut [T], usize, usize) -> Result<()>) -> Result<()> {
+    fn drain(
+        mut self,
+        mut write_block: impl FnMut(usize, &mut [T], usize, usize) -> Result<()>,
+    ) -> Result<()> {
         for (partition, (buffer, fill)) in self.items.chunks_mut(self.stride).zip(&mut self.fills).enumerate()
         {
             if let (fill @ 1.., rows) = std::mem::take(fill) {

@@ -176,6 +176,7 @@ impl Request<'_> {
     /// Whether all rows are texts to be sorted, from input that can be sampled.
     fn suits_ranges(&self, report: &Report, memory: &MemoryPlan) -> bool {
         report.top.is_none()
+            && report.min_count <= 1
             && report.order != Order::Unsorted
             && !self.key_type.is_numeric()
             && !self.boundary.is_csv

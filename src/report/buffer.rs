@@ -138,7 +138,8 @@ impl RowBuffer {
     /// As [`extend`](Self::extend), for keys that are in order among themselves.
     pub fn extend_sorted(&mut self, batch: Batch, range: Range<usize>) -> usize {
         let place = |first: usize| (rank(self.order, batch.weight(first)), batch.key(first));
-        let follows = self.in_order == self.texts && (range.is_empty() || self.last_text() < Some(place(range.start)));
+        let follows =
+            self.in_order == self.texts && (range.is_empty() || self.last_text() < Some(place(range.start)));
         let reached = self.extend(batch, range, |_, _| true);
         if follows {
             self.in_order = self.texts;
@@ -148,7 +149,8 @@ impl RowBuffer {
 
     /// The rank and the key of the text that was added last.
     fn last_text(&self) -> Option<(u64, RawKey<'_>)> {
-        let record = bytemuck::cast_slice::<_, u8>(&self.cells)[self.records..self.end].split_at_checked(RECORD_HEAD);
+        let record =
+            bytemuck::cast_slice::<_, u8>(&self.cells)[self.records..self.end].split_at_checked(RECORD_HEAD);
         let (head, rest) = record?;
         let key = RawKey::Text(&rest[..NativeEndian::read_u32(&head[8..]) as usize]);
         Some((rank(self.order, NativeEndian::read_u64(head)), key))
