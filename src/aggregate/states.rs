@@ -139,12 +139,11 @@ impl States {
         let ((bytes, keys), spare) = (texts(batch.keys), accumulators.len() * STATE_ROOM);
         let mut rows = &pending.indices[..];
         while !rows.is_empty() {
-            let mut fills = |&row: &u16| {
+            let fills = |&row: &u16| {
                 open_row(out, bytes, keys[usize::from(row)], spare, batch.keys.weight(row.into()))
             };
             let opened;
-            (opened, rows) =
-                rows.split_at(rows.iter().position(&mut fills).map_or(rows.len(), |last| last + 1));
+            (opened, rows) = rows.split_at(rows.iter().position(fills).map_or(rows.len(), |last| last + 1));
             accumulators
                 .iter()
                 .for_each(|each| each.write_alone(opened, batch.values, batch.times(), out.open_texts()));

@@ -24,9 +24,10 @@ const TEXT: u8 = 2;
 /// The key and the state of the row at `row`. Both lie within it, whatever its bytes.
 #[inline(always)]
 pub(crate) fn split(bytes: &[u8], row: Span) -> (Span, Span) {
-    let (head, len) = match *row.head(bytes) {
-        [LONG_KEY, a, b, c, d] => (LONGEST_HEAD as u32, u32::from_le_bytes([a, b, c, d])),
+    let (head, len) = match bytes[row.start as usize..] {
+        [LONG_KEY, a, b, c, d, ..] => (LONGEST_HEAD as u32, u32::from_le_bytes([a, b, c, d])),
         [len, ..] => (1, len.into()),
+        [] => (0, 0),
     };
     let start = row.end.min(row.start + head);
     let end = row.end.min(start.saturating_add(len));

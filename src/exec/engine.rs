@@ -46,7 +46,7 @@ impl Engine {
             memory.longest_key,
             progress,
         );
-        let pressure = Pressure::new(&space, text_bytes);
+        let pressure = Pressure::new(&space, text_bytes, memory.share_at_once());
         Engine {
             key_type: key_type.clone(),
             measures: None,

@@ -11,7 +11,7 @@ use crate::partition::{Partitions, PreAggregator, Scatter};
 use crate::sys::sync::{lock, parallel};
 
 /// Pre-aggregators that hold no more than this together, and all the keys, are counted as one partition.
-const FEW_KEYS: usize = 1 << 14;
+const FEW_KEYS: usize = 1 << 16;
 
 /// Keys are merged when the temporary memory, or the whole space, is this full.
 const NEARLY_FULL: f64 = 7.0 / 8.0;

@@ -174,7 +174,7 @@ impl<'a> Reporting<'a> {
                 }
                 _ => Box::new(Sorter::new(self.report, for_rows, &self.runs, &make_room)?),
             };
-            if let Some(ranking) = self.ranking {
+            if let Some(ranking) = self.ranking.filter(|ranking| ranking.rank != Rank::Unsorted) {
                 collector =
                     Box::new(Ranker::new(ranking, self.report, for_floors, memory.longest_key, collector));
             }
@@ -232,7 +232,7 @@ impl<'a> Reporting<'a> {
                 .map_err(|error| self.explain(error))?;
         }
         let Written { rows, more_rows, .. } = self.output.finish()?;
-        Ok(Summary { distinct, rows, more_rows, ..self.engine.summary() })
+        Ok(Summary { distinct, rows, more_rows, ..self.planned.summary() })
     }
 
     /// About what share of the distinct keys has been counted. It is 1 only when no more are due.
@@ -248,8 +248,7 @@ impl<'a> Reporting<'a> {
         let (rows, bytes) = self.runs.sorted();
         let runs = bytes as f64 / self.share_done().max(f64::EPSILON);
         let partitions = self.supplied_bytes as f64 / (1.0 - earlier - later).max(f64::EPSILON);
-        // A partition that is too large for the table stays until all of its rows are in runs.
-        let share_at_once = (memory.threads as f64 / f64::from(memory.partitions)).min(1.0);
+        let share_at_once = memory.share_at_once();
         // Between passes, the runs of a top are cut down to its rows, beside a copy of those.
         let top = self.report.top.filter(|_| may_evict);
         let kept = top.map_or(runs, |top| 2.0 * top as f64 * bytes as f64 / rows.max(1) as f64);

@@ -226,14 +226,12 @@ pub(crate) fn quote_remedy(row: &[u8]) -> &'static str {
 
 /// The backslashes that are not themselves escaped.
 #[inline(always)]
-fn escapes_among(mut backslashes: u64) -> u64 {
-    let mut escapes = 0;
-    while backslashes != 0 {
-        let first = backslashes & backslashes.wrapping_neg();
-        escapes |= first;
-        backslashes &= !(first | first << 1);
-    }
-    escapes
+fn escapes_among(backslashes: u64) -> u64 {
+    const EVEN: u64 = 0x5555_5555_5555_5555;
+    // Adding the first bit of a run clears the run. In each run, every other one escapes from the first on.
+    let even_starts = backslashes & !(backslashes << 1) & EVEN;
+    let in_odd_runs = backslashes & backslashes.wrapping_add(even_starts);
+    backslashes & (EVEN ^ in_odd_runs)
 }
 
 /// Bit `i` is the parity of bits 0 to `i`.
@@ -243,4 +241,12 @@ pub(super) fn prefix_parity(mut bits: u64) -> u64 {
         bits ^= bits << shift;
     }
     bits
+}
+
+#[test]
+fn every_other_backslash_of_a_run_escapes() {
+    for backslashes in (0..1u64 << 12).flat_map(|bits| [bits, bits << 52, !bits, !(bits << 52)]) {
+        let escapes = |found: u64, at: u32| found | backslashes & !(found << 1) & 1 << at;
+        assert_eq!(escapes_among(backslashes), (0..64).fold(0, escapes), "{backslashes:b}");
+    }
 }

@@ -27,6 +27,8 @@ pub(crate) struct Pressure {
     space: Arc<Space>,
     /// The length of the input's text, or 0 if that is unknown.
     text_bytes: u64,
+    /// The share of the blocks that phase two may have to keep beside what it makes of them.
+    share_at_once: f64,
     /// The bits of an `f64`: how much of the input this pass has read.
     share_read: AtomicU64,
     /// It stays set, because the room that Zstandard makes would else argue against it.
@@ -35,10 +37,11 @@ pub(crate) struct Pressure {
 
 impl Pressure {
     /// `text_bytes` is the length of the input's text, where that is known.
-    pub fn new(space: &Arc<Space>, text_bytes: Option<u64>) -> Arc<Self> {
+    pub fn new(space: &Arc<Space>, text_bytes: Option<u64>, share_at_once: f64) -> Arc<Self> {
         Arc::new(Pressure {
             space: Arc::clone(space),
             text_bytes: text_bytes.unwrap_or(0),
+            share_at_once,
             share_read: SHARE_OF_A_PIPE.to_bits().into(),
             is_tight: false.into(),
         })
@@ -49,7 +52,7 @@ impl Pressure {
         let space = &self.space;
         let (used, memory, capacity) = (space.used() as f64, space.memory() as f64, space.capacity() as f64);
         let expected = used / f64::from_bits(self.share_read.load(Relaxed)).max(f64::EPSILON);
-        if used > capacity * LEAST_SAMPLE && expected > capacity * TIGHT {
+        if used > capacity * LEAST_SAMPLE && expected * (1.0 + self.share_at_once) > capacity * TIGHT {
             self.is_tight.store(true, Relaxed);
         }
         let is_roomy = expected.max(self.text_bytes as f64) * ROOMY <= capacity;
@@ -92,7 +95,8 @@ mod tests {
         let budget = Budget { disk: Some((disk * MIB) as u64), ..Budget::default() };
         let space =
             Space::new(8 * MIB, &Ceilings::new(&budget).unwrap().disk, None, 1, 1, 0, &Progress::default());
-        let (pressure, mut blocks) = (Pressure::new(&space, Some((input * MIB) as u64)), Stream::new(&space));
+        let (pressure, mut blocks) =
+            (Pressure::new(&space, Some((input * MIB) as u64), 0.0), Stream::new(&space));
         assert!(blocks.append(&[&vec![0; used * MIB]]).unwrap());
         pressure.note_read(0.5);
         pressure.compression()
@@ -111,7 +115,7 @@ mod tests {
     fn runs_are_left_plain_in_the_room_that_partitions_have_freed() {
         let budget = Budget { disk: Some(100 * MIB as u64), ..Budget::default() };
         let space = Space::new(0, &Ceilings::new(&budget).unwrap().disk, None, 1, 1, 0, &Progress::default());
-        let pressure = Pressure::new(&space, Some(50 * MIB as u64));
+        let pressure = Pressure::new(&space, Some(50 * MIB as u64), 0.0);
         pressure.note_read(1.0);
         let mut partitions = [(); 2].map(|()| Stream::new(&space));
         partitions.iter_mut().for_each(|blocks| assert!(blocks.append(&[&vec![0; MIB]]).unwrap()));

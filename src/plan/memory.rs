@@ -61,7 +61,7 @@ const MOST_NUMBERS_TABLE: usize = 24 * MIB;
 
 /// Phase two. The rows get what is left. Small budgets split the most, and each piece needs a buffer.
 const COUNTING: Percent = Percent(40);
-const SPLITTING: Tapered = Tapered { small: Percent(20), up_to: MIB, large: Percent(10) };
+const SPLITTING: Tapered = Tapered { small: Percent(20), up_to: 512 * KIB, large: Percent(10) };
 /// Sorting gets slower with size, as it leaves the caches.
 const MOST_SORTING: usize = 64 * MIB;
 
@@ -158,12 +158,12 @@ pub(crate) struct MemoryPlan {
     pub sorting: usize,
     pub splitting: usize,
     pub merging: MergeRoom,
-    later: Later,
+    pub later: Later,
 }
 
 /// What the phases after the first are divided from.
 #[derive(Clone, Copy, Debug)]
-struct Later {
+pub(crate) struct Later {
     /// The memory of all threads.
     memory: usize,
     wide_rows: Option<usize>,
@@ -269,6 +269,12 @@ impl MemoryPlan {
         }
     }
 
+    /// The share of the partitions that are counted at once. One that is too large for the table keeps its temporary
+    /// space until all of its rows are in runs.
+    pub fn share_at_once(&self) -> f64 {
+        (self.threads as f64 / f64::from(self.partitions)).min(1.0)
+    }
+
     /// The most that a filter of keys may take while both phases run.
     pub fn for_filter(&self) -> usize {
         let later = self.counting.min(self.merging.memory) * self.merging.threads;
@@ -277,7 +283,7 @@ impl MemoryPlan {
 
     /// This plan, less the `memory` of such a filter.
     pub fn beside_filter(self, memory: usize) -> Self {
-        let memory = memory.min(self.for_filter());
+        let memory @ 1.. = memory.min(self.for_filter()) else { return self };
         let pre_aggregation = self.pre_aggregation - memory / self.threads;
         let later = Later { memory: self.later.memory - memory, ..self.later };
         MemoryPlan { pre_aggregation, later, ..self }.with_later_phases()
@@ -299,8 +305,12 @@ impl MemoryPlan {
     ///
     /// Keys are seldom as long as they may be, and under a small ceiling most of the memory is set aside for that.
     pub fn for_keys_up_to(self, longest_key: usize) -> Self {
-        let longest_key = longest_row(longest_key, self.later.wide_rows.is_some()).min(self.longest_key);
-        let plan = MemoryPlan { longest_key, ..self }.with_later_phases();
+        let plan = match longest_row(longest_key, self.later.wide_rows.is_some()) {
+            longest_key if longest_key < self.longest_key => {
+                MemoryPlan { longest_key, ..self }.with_later_phases()
+            }
+            _ => self,
+        };
         MemoryPlan { threads: plan.merging.threads, ..plan }
     }
 

@@ -55,6 +55,7 @@ impl ReportPlan {
         check(asked, &measures, group_columns)?;
         let is_timeline = key_type.leading_bucket().is_some() && asked.top.is_none() && group_columns == 0;
         let (rank, lowest_first) = match (&asked.sort_column, asked.order) {
+            (_, Order::Unsorted) if group_columns == 0 => (Rank::Unsorted, true),
             (_, Order::Key | Order::Unsorted) => (Rank::Key, true),
             (Some(name), order) => named_rank(name, order == Order::CountAscending, key_type, &measures)?,
             (None, Order::Count) if is_timeline => (Rank::Key, true),
@@ -63,8 +64,9 @@ impl ReportPlan {
             }
         };
 
-        let screenful =
-            asked.screenful.filter(|_| asked.keys.is_empty() && !(is_timeline && rank == Rank::Key));
+        let screenful = asked.screenful.filter(|_| {
+            asked.keys.is_empty() && !(is_timeline && matches!(rank, Rank::Unsorted | Rank::Key))
+        });
         let (top, top_of_each) = match (asked.top, group_columns) {
             (top, 0) => (top.or(screenful), None),
             (None, _) if !key_type.each.is_empty() => (None, screenful.map(|rows| rows / FIELDS_ON_A_SCREEN)),
@@ -73,7 +75,7 @@ impl ReportPlan {
         };
         let is_ranked = group_columns > 0 || !measures.is_empty() || matches!(rank, Rank::Column(_));
         let order = match rank {
-            _ if asked.order == Order::Unsorted && group_columns == 0 => Order::Unsorted,
+            Rank::Unsorted => Order::Unsorted,
             Rank::Count if !is_ranked && lowest_first => Order::CountAscending,
             Rank::Count if !is_ranked => Order::Count,
             _ => Order::Key,

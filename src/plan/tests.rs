@@ -22,6 +22,18 @@ struct Case {
 }
 
 impl Case {
+    fn of_lines(budget: Budget, report: Report, stored_bytes: Option<u64>, streams: usize) -> Self {
+        Case {
+            budget,
+            descriptors: 100,
+            report: Some(report),
+            key_type: KeyType::single(ValueType::Text),
+            text: Text { stored_bytes, streams, decoder_memory: 0 },
+            needs: Needs::default(),
+            copies: 0,
+        }
+    }
+
     fn plan(&self, memory: Option<u64>) -> Result<Plan> {
         let request = Request {
             goal: self.report.as_ref().map_or(Goal::Partitions, Goal::Report),
@@ -51,9 +63,10 @@ prop_compose! {
         partitions in prop::option::of(1..=65_536u32),
         chunk_size in prop::option::of(size(0, 26)),
         max_key in prop::option::of(size(0, 28)),
+        is_lean in any::<bool>(),
     ) -> Budget {
         let (memory, disk) = (Some(memory as u64), disk.map(|disk| disk as u64));
-        Budget { memory, disk, temp_dir: None, threads: Some(threads), partitions, chunk_size, max_key }
+        Budget { memory, disk, temp_dir: None, threads: Some(threads), partitions, chunk_size, max_key, is_lean }
     }
 }
 
@@ -91,7 +104,7 @@ proptest! {
             per_thread: case.needs.per_thread + reading.memory_per_reader() + case.copies * limits.max_record,
             ..case.needs
         };
-        let ceiling = case.budget.memory.unwrap() as usize;
+        let ceiling = case.budget.memory.unwrap() as usize + Ceilings::new(&case.budget).unwrap().reclaimed;
         prop_assert!(memory.peak(needs) <= ceiling);
         prop_assert!(memory.for_keys_up_to(longest).peak(needs) <= ceiling);
         prop_assert!(memory.space > memory.longest_key);
@@ -128,18 +141,21 @@ proptest! {
 }
 
 #[test]
+fn a_second_thread_runs_in_the_least_memory_but_not_beside_the_longest_key() {
+    let budget = Budget { threads: Some(8), is_lean: true, ..Budget::default() };
+    let Plan { memory, limits, .. } =
+        Case::of_lines(budget, Report::default(), Some(1 << 30), 0).plan(Some(1 << 24)).unwrap();
+    assert_eq!(limits.max_key, 512 * KIB);
+    let threads =
+        [memory, memory.for_keys_up_to(64 * KIB), memory.for_keys_up_to(512 * KIB)].map(|plan| plan.threads);
+    assert_eq!(threads, [2, 2, 1]);
+}
+
+#[test]
 fn the_strategy_follows_the_report_and_the_input() {
     let strategy = |report: Report, stored_bytes, streams| {
-        let case = Case {
-            budget: Budget { disk: Some(1 << 32), ..Budget::default() },
-            descriptors: 100,
-            report: Some(report),
-            key_type: KeyType::single(ValueType::Text),
-            text: Text { stored_bytes, streams, decoder_memory: 0 },
-            needs: Needs::default(),
-            copies: 0,
-        };
-        case.plan(Some(1 << 28)).unwrap().strategy
+        let budget = Budget { disk: Some(1 << 32), ..Budget::default() };
+        Case::of_lines(budget, report, stored_bytes, streams).plan(Some(1 << 28)).unwrap().strategy
     };
     let (all, large) = (Report::default, Some(1 << 30));
     let top = || Report { top: Some(10), ..all() };
@@ -148,7 +164,9 @@ fn the_strategy_follows_the_report_and_the_input() {
     assert_eq!(strategy(top(), large, 1), Strategy::TopK(11, Sketches::OnePass));
     assert_eq!(strategy(top(), Some(1 << 26), 1), Strategy::TopK(11, Sketches::None));
     assert_eq!(strategy(top(), None, 1), Strategy::TopK(11, Sketches::None));
-    assert_eq!(strategy(all(), large, 0), Strategy::Partitions);
+    assert_eq!(strategy(all(), large, 0), Strategy::Ranges);
+    assert_eq!(strategy(all(), large, 1), Strategy::Partitions);
+    assert_eq!(strategy(Report { order: Order::Unsorted, ..all() }, large, 0), Strategy::Partitions);
     assert_eq!(strategy(Report { order: Order::Key, ..top() }, large, 0), Strategy::Partitions);
     assert_eq!(strategy(Report { keys: vec![vec![]], ..all() }, large, 0), Strategy::LookUp);
 }

@@ -6,6 +6,8 @@
 //! ```text
 //! the group's columns | the rank | the other columns | NUL | the results | their length
 //! ```
+//!
+//! Rows that come in no order stay as they were counted: a key, and its results for a state.
 
 use std::collections::{BinaryHeap, HashMap};
 
@@ -27,6 +29,8 @@ const FLOOR_COST: usize = 96;
 /// What rows rank by within their group, before their key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rank {
+    /// Nothing at all, so they need no [`Ranker`].
+    Unsorted,
     /// Nothing but the key.
     Key,
     Count,
@@ -91,18 +95,22 @@ impl Ranking {
         room: &'t mut Vec<u8>,
         results: &mut Vec<Option<Decimal>>,
     ) -> (RawKey<'t>, &'t [u8]) {
+        if self.rank == Rank::Unsorted {
+            let (key, written) = states::split(bytes, row);
+            self.read_results(&bytes[written.start as usize..], results);
+            return (
+                states::raw_key(key.of(bytes), self.key_type.is_numeric()),
+                &bytes[key.start as usize..],
+            );
+        }
         let padded = &bytes[row.start as usize..];
         let (row, len) = row.of(bytes).split_last_chunk().expect("a ranked row ends in a length");
         let row = &row[..row.len() - usize::from(u16::from_le_bytes(*len))];
-        let mut written = &padded[row.len()..];
-        results.clear();
-        results.extend(
-            self.measures.iter().map(|_| decimals::take(&mut written).flatten().map(Decimal::from_units)),
-        );
+        self.read_results(&padded[row.len()..], results);
 
         let (group, rest) = row.split_at(self.group(row).len());
         let rank_len = match self.rank {
-            Rank::Key => 0,
+            Rank::Unsorted | Rank::Key => 0,
             Rank::Count | Rank::Change(_) => size_of::<u64>(),
             Rank::Measure(_) => size_of::<u128>(),
             Rank::Column(_) => 1 + memchr::memchr(SEPARATOR ^ self.flip(), rest).expect("a column is ended"),
@@ -121,6 +129,14 @@ impl Ranking {
         (RawKey::Text(&room[..room.len() - KEY_PADDING]), room)
     }
 
+    #[inline(always)]
+    fn read_results(&self, mut written: &[u8], results: &mut Vec<Option<Decimal>>) {
+        results.resize(self.measures.len(), None);
+        for result in results {
+            *result = decimals::take(&mut written).flatten().map(Decimal::from_units);
+        }
+    }
+
     /// Whether keys may hold the separator. Those of several columns cannot, and numbers all have one length.
     fn escapes(&self) -> bool {
         self.key_type.columns.len() == 1 && !self.key_type.is_numeric()
@@ -135,7 +151,7 @@ impl Ranking {
     fn code(&self, count: u64, mut results: &[u8]) -> (u128, usize) {
         let short = |code: u64| (u128::from(code) << 64, size_of::<u64>());
         match self.rank {
-            Rank::Key | Rank::Column(_) => (0, 0),
+            Rank::Unsorted | Rank::Key | Rank::Column(_) => (0, 0),
             Rank::Count => short(if self.lowest_first { count } else { !count }),
             Rank::Change(_) => {
                 let (old, new) = written_old_and_new(count, results);

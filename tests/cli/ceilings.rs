@@ -11,8 +11,10 @@ use crate::common::{Run, Sandbox};
 use crate::watch::{distinct_lines, watch};
 
 const MIB: u64 = 1 << 20;
-/// About what the pages of a release build come to.
-const RELEASE_PAGES: u64 = 7 * MIB + MIB / 2;
+/// About what the pages of a release build come to under so many MiB. Below 64 it keeps only those in use.
+fn release_pages(mebibytes: u64) -> u64 {
+    if mebibytes < 64 { 9 * MIB / 2 } else { 15 * MIB / 2 }
+}
 
 /// Runs `count ARGS` with so many MiB, checks its peak, and returns the disk that it took.
 #[track_caller]
@@ -29,7 +31,7 @@ fn command_stays_under(sandbox: &Sandbox, mebibytes: u64, args: &str) -> (Run, u
     let (run, peaks) = watch(sandbox, &format!("{args} -m {mebibytes}M"));
     run.bytes();
     // The ceiling does not allow for the bulkier code of a debug build.
-    let memory = if cfg!(debug_assertions) { peaks.data + RELEASE_PAGES } else { peaks.memory };
+    let memory = if cfg!(debug_assertions) { peaks.data + release_pages(mebibytes) } else { peaks.memory };
     assert!(memory <= mebibytes * MIB, "-m {mebibytes}M {args}: {peaks:?}");
     (run, peaks.disk)
 }
@@ -150,6 +152,20 @@ fn keys_of_several_megabytes_stay_under_the_ceiling_that_a_refusal_names() {
     {
         stays_under(&sandbox, mebibytes, &format!("--max-key 6M {args} in"));
         assert_eq!(sandbox.read("rows").lines().count(), 30_014);
+    }
+}
+
+#[test]
+fn two_threads_that_meet_the_longest_keys_stay_within_the_least_memory() {
+    let sandbox = Sandbox::new();
+    let long_among_short =
+        |bits: u64| format!("{bits:016x}").repeat(if bits.is_multiple_of(3000) { 32_000 } else { 2 });
+    sandbox.write("in", distinct_lines(150_000, long_among_short));
+    for job in ["count", "count -k 9", "count --sort none", "dedup"] {
+        command_stays_under(&sandbox, 16, &format!("{job} -j 2 --stats stats in"));
+        assert_eq!(stats(&sandbox)["counted"], 150_000);
+        let is_lean = cfg!(all(target_os = "linux", target_env = "gnu"));
+        assert!(!is_lean || stats(&sandbox)["threads"] == 2, "{job}");
     }
 }
 

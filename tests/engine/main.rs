@@ -5,6 +5,7 @@ mod data;
 mod filter;
 mod library;
 mod measures;
+mod ranges;
 
 use std::io::{Cursor, Write};
 

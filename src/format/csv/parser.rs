@@ -104,7 +104,8 @@ impl Intake<'_> {
                 _ if self.to_copy > 0 || self.header.usual_width == 0 => {}
                 Style::Bare => self.take_run::<false, false>(batch),
                 Style::Quoted => self.take_run::<true, false>(batch),
-                Style::DoubledQuotes => self.take_run::<true, true>(batch),
+                Style::Escaped if self.header.dialect.has_quotes() => self.take_run::<true, true>(batch),
+                Style::Escaped => self.take_run::<false, true>(batch),
                 Style::Other => {}
             }
             let is_full = self.pending == self.records.len();
@@ -135,8 +136,9 @@ impl Intake<'_> {
     }
 
     #[inline(never)]
-    fn take_run<const QUOTES: bool, const DOUBLED: bool>(&mut self, batch: &mut Batch) {
+    fn take_run<const QUOTES: bool, const ESCAPED: bool>(&mut self, batch: &mut Batch) {
         let (bytes, width, columns) = (&*self.chunk.padded, self.header.usual_width, &self.header.columns);
+        let has_escapes = self.header.dialect.has_escapes();
         let unquoted = |cell: Span| {
             let quoted = u32::from(QUOTES && bytes[cell.start as usize] == b'"');
             // An empty last cell starts in the padding.
@@ -147,13 +149,14 @@ impl Intake<'_> {
             columns.iter().filter_map(|&column| index_among(width, column)).all(|index| {
                 let start = if index == 0 { start } else { ends[index - 1] + 1 };
                 let value = unquoted(Span { start, end: ends[index] });
-                value.start == start || memchr(b'"', value.of(bytes)).is_none()
+                (value.start == start || memchr(b'"', value.of(bytes)).is_none())
+                    && !(has_escapes && memchr(b'\\', value.of(bytes)).is_some())
             })
         };
         let (records, classifier) = (&mut self.records[self.pending..], self.classifier);
         let ends = batch.take_run(width, records, |start, ends| {
             classifier.clears(bytes, unquoted(Span { start, end: ends[0] }))
-                && (!DOUBLED || has_verbatim_values(start, ends))
+                && (!ESCAPED || has_verbatim_values(start, ends))
         });
         let taken = ends.len() / width;
         let cells = &mut self.cells[self.pending * columns.len()..][..taken * columns.len()];

@@ -255,8 +255,8 @@ pub(super) enum Style {
     Bare,
     /// A cell that starts with a quote ends with one, and has no other.
     Quoted,
-    /// It may have pairs of them between those.
-    DoubledQuotes,
+    /// It may have pairs of them between those, and any cell may have backslashes that escape.
+    Escaped,
     Other,
 }
 
@@ -302,13 +302,10 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     pub fn style(&self) -> Style {
         let is_regular = self.row_start >= self.irregular_until;
-        if self.row_start < self.doubtful_until
-            || self.dialect.spaced
-            || (!is_regular && self.dialect.has_escapes())
-        {
+        if self.row_start < self.doubtful_until || self.dialect.spaced {
             Style::Other
         } else if !is_regular {
-            Style::DoubledQuotes
+            Style::Escaped
         } else if self.has_quotes {
             Style::Quoted
         } else {

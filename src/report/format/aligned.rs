@@ -50,7 +50,7 @@ impl Aligned {
         let barred = match ranking.rank {
             Rank::Count | Rank::Change(_) => None,
             Rank::Measure(index) => Some(index),
-            Rank::Key | Rank::Column(_) => Some(0),
+            Rank::Unsorted | Rank::Key | Rank::Column(_) => Some(0),
         };
         let barred =
             barred.filter(|&index| ranking.measures.get(index).is_some_and(|measure| !measure.is_time()));

@@ -119,13 +119,16 @@ impl RankedPrinter {
             cell.clear();
             for ((measure, result), lead_in) in self.ranking.measures.iter().zip(results).zip(&self.lead_ins)
             {
-                let quote: &[u8] = if format == Format::Jsonl && measure.is_time() { b"\"" } else { b"" };
-                cell.extend_from_slice(lead_in);
+                let quote = (format == Format::Jsonl && measure.is_time()).then_some(b'"');
+                match lead_in[..] {
+                    [separator] => cell.push(separator),
+                    _ => cell.extend_from_slice(lead_in),
+                }
                 match *result {
                     Some(result) => {
-                        cell.extend_from_slice(quote);
+                        cell.extend(quote);
                         measure.write(result, self.ranking.round, cell);
-                        cell.extend_from_slice(quote);
+                        cell.extend(quote);
                     }
                     None if format == Format::Jsonl => cell.extend_from_slice(b"null"),
                     None => {}

@@ -40,7 +40,7 @@ impl Task {
         let mut scanner = Scanner::open(opened, Goal::Partitions, needs, &Progress::default())?;
         scanner.is_share = true;
         // Blocks that will cross a network are worth compressing even where there is room for them.
-        scanner.engine.pressure = Pressure::new(&scanner.engine.space, Some(u64::MAX));
+        scanner.engine.pressure = Pressure::new(&scanner.engine.space, Some(u64::MAX), 0.0);
 
         let partitions = scanner.engine.memory.partitions;
         let mut post = Post { task: self, partitions, out, rows: vec![0; self.reducers as usize] };
