@@ -324,6 +324,16 @@ impl KeyType {
         self.held_values(key).map(|(field_type, value)| field_type.show(value))
     }
 
+    /// Each column of `key` that holds a time of day, and whether that has an offset.
+    pub fn offsets<'a>(&'a self, key: RawKey<'a>) -> impl Iterator<Item = (usize, bool)> {
+        self.held_values(key).enumerate().filter_map(|(column, held)| match held {
+            (FieldType::Time(Bucket::Seconds(_)), Value::Int(key)) => {
+                Some((column, TimeKey(key).start().offset.is_some()))
+            }
+            _ => None,
+        })
+    }
+
     /// The columns of `key` as they are held, each with its type.
     pub fn held_values<'a>(&'a self, key: RawKey<'a>) -> impl Iterator<Item = (FieldType, Value<'a>)> {
         let joined = match key {

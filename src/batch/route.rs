@@ -26,14 +26,14 @@ pub(crate) struct Router {
 #[derive(Clone)]
 enum TextRule {
     PublishedHash,
-    Hash(Hasher),
+    Hash(Arc<Hasher>),
     Ranges(Arc<Ranges>),
 }
 
 impl Router {
     /// For temporary partitions, where any hash will do.
     pub fn private(partitions: u32) -> Self {
-        Router { rule: TextRule::Hash(Hasher::random()), ..Self::published(partitions) }
+        Router { rule: TextRule::Hash(Hasher::random().into()), ..Self::published(partitions) }
     }
 
     /// For temporary partitions whose texts are to be sorted: one for each of the `ranges`.

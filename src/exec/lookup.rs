@@ -7,7 +7,7 @@ use super::scanner::{Flow, Scanner};
 use crate::batch::{Batch, KEY_PADDING, NumberRow, OwnedKey, Router, Rows, Span, TextRow};
 use crate::error::Result;
 use crate::extract::lists::Lookup;
-use crate::progress::Phase;
+use crate::progress::{Phase, Progress};
 use crate::report::{Printer, Render, write_error};
 use crate::store::{Reading, Store};
 use crate::sys::sync::parallel;
@@ -18,8 +18,7 @@ pub(super) const ROW_MEMORY: usize = 128;
 
 /// The tally of all the input.
 pub(crate) fn count(scanner: &Scanner, lookup: &Lookup) -> Result<Vec<u64>> {
-    let has_only_stores = !scanner.stores.is_empty() && scanner.input.stored_bytes() == Some(0);
-    let tallies = if has_only_stores && scanner.query.is_none() && lookup.keys().is_some() {
+    let tallies = if has_only_stored_keys(scanner) && lookup.keys().is_some() {
         count_in_stores(scanner, lookup)?
     } else {
         let add = |tally: &mut Vec<u64>, batch: Batch| {
@@ -29,6 +28,43 @@ pub(crate) fn count(scanner: &Scanner, lookup: &Lookup) -> Result<Vec<u64>> {
         scanner.pass(&KeyFilter::default(), || Ok(vec![0; lookup.tally_len()]), add)?.unwrap_or_default()
     };
     Ok((0..lookup.tally_len()).map(|index| tallies.iter().map(|tally| tally[index]).sum()).collect())
+}
+
+fn has_only_stored_keys(scanner: &Scanner) -> bool {
+    !scanner.stores.is_empty() && scanner.input.stored_bytes() == Some(0) && scanner.query.is_none()
+}
+
+/// Refuses a time that is written unlike all of the input's, once that has been counted.
+pub(super) fn check_offsets(scanner: &Scanner, lookup: &Lookup) -> Result<()> {
+    let extractor = &scanner.parser.extractor;
+    lookup.check_offsets(extractor, |column, has_offset| match has_only_stored_keys(scanner) {
+        true => stores_have_only(scanner, column, has_offset),
+        false => {
+            Ok(scanner.totals().remarks.has_offsets(&extractor.selection.key[column].name)
+                == Some(has_offset))
+        }
+    })
+}
+
+/// Whether the stores have times in `column`, and each is as `has_offset` says. The first that is not ends the search.
+fn stores_have_only(
+    Scanner { engine, stores, .. }: &Scanner,
+    column: usize,
+    has_offset: bool,
+) -> Result<bool> {
+    let progress = Progress::default();
+    let (reading, mut are_all) = (Reading::all(stores, &progress), None);
+    reading.feed(&mut |_, batch| {
+        let offsets = batch.iter().flat_map(|(key, _)| engine.key_type.offsets(key));
+        for (_, own) in offsets.filter(|&(own, _)| own == column) {
+            are_all = Some(are_all != Some(false) && own == has_offset);
+        }
+        if are_all == Some(false) {
+            reading.stop();
+        }
+        engine.progress.advance(0)
+    })?;
+    Ok(are_all == Some(true))
 }
 
 /// Reads only the partitions that the keys belong to.

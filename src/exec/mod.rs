@@ -108,10 +108,10 @@ fn run(
     render: &mut dyn Render,
     out: &mut (dyn Write + Send),
 ) -> Result<Summary> {
-    let strategy = scanner.strategy;
+    let mut strategy = scanner.strategy;
     if let Some(wanted) = &scanner.lookup {
         let counts = lookup::count(scanner, wanted)?;
-        wanted.check_offsets(&scanner.parser.extractor, &scanner.totals().remarks)?;
+        lookup::check_offsets(scanner, wanted)?;
         lookup::write(wanted, &counts, scanner.totals().counted, render, out)?;
         return Ok(scanner.complete(Summary { rows: wanted.len() as u64, ..scanner.engine.summary() }));
     }
@@ -136,9 +136,13 @@ fn run(
                 partition(scanner, None, filter, &mut sink)?;
             }
         },
-        Strategy::Ranges => partition(scanner, sampling::router(scanner), KeyFilter::default(), &mut sink)?,
+        Strategy::Ranges => {
+            let router = sampling::router(scanner);
+            strategy = if router.is_some() { strategy } else { Strategy::Partitions };
+            partition(scanner, router, KeyFilter::default(), &mut sink)?;
+        }
         _ => partition(scanner, None, KeyFilter::default(), &mut sink)?,
     }
-    let summary = sink.finish()?;
-    Ok(scanner.complete(Summary { distinct: summary.distinct.filter(|_| saw_all_keys), ..summary }))
+    let summary = scanner.complete(sink.finish()?);
+    Ok(Summary { distinct: summary.distinct.filter(|_| saw_all_keys), strategy: strategy.name(), ..summary })
 }

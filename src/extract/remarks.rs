@@ -138,7 +138,7 @@ impl Remarks {
     }
 
     /// Whether the times of `field` have offsets, if they were all alike in that and were not converted.
-    pub(super) fn has_offsets(&self, field: &str) -> Option<bool> {
+    pub(crate) fn has_offsets(&self, field: &str) -> Option<bool> {
         let Offsets(least, greatest) = self.offsets.get(field)?;
         Some(least.is_some()).filter(|&has| has == greatest.is_some())
     }

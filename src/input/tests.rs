@@ -230,6 +230,27 @@ fn every_member_is_read_even_if_empty_or_ending_mid_line() {
 }
 
 #[test]
+fn gzip_members_of_any_level_and_header_may_end_at_the_edge_of_the_window() {
+    let text = numbered_lines(60_000);
+    let member = |(level, len): (u32, usize)| {
+        let header = flate2::GzBuilder::new().filename("a.log").comment("rotated").extra(vec![7; len % 300]);
+        let mut encoder = header.write(Vec::new(), flate2::Compression::new(level));
+        // A flush ends a block, and leaves an empty one.
+        text[..len]
+            .chunks(50_000)
+            .for_each(|part| encoder.write_all(part).and_then(|()| encoder.flush()).unwrap());
+        encoder.finish().unwrap()
+    };
+    let lens = [(128 << 10) - 1, 128 << 10, 1, (128 << 10) + 1, 224 << 10, 32 << 10];
+    let members = || [0, 1, 6, 9].into_iter().flat_map(|level| lens.map(|len| (level, len)));
+    let stored: Vec<_> = members().flat_map(member).collect();
+    let expected: Vec<_> = members().flat_map(|(_, len)| &text[..len]).copied().collect();
+    for outcome in both_ways(&stored, &KeySpec::default(), &reading(5000)) {
+        assert!(outcome.unwrap() == expected);
+    }
+}
+
+#[test]
 fn padding_and_skippable_frames_are_passed_over() {
     let skippable = b"\x50\x2a\x4d\x18\x03\0\0\0abc".to_vec();
     for parts in [

@@ -205,6 +205,17 @@ fn mixed_offsets_get_a_notice_unless_a_zone_is_given() {
 }
 
 #[test]
+fn a_time_that_is_looked_up_has_an_offset_if_those_of_a_store_do() {
+    let sandbox = crate::common::Sandbox::new();
+    sandbox.pipe("partition -f 1:hour -o zoned", "2030-12-31T23:05Z\n").bytes();
+    sandbox.pipe("partition -f 1:hour -o local", "2030-12-31T22:05\n").bytes();
+    sandbox.run("count zoned --key 2030-12-31T23:00").fails(2).says("have an offset");
+    sandbox.run("count local --key 2030-12-31T22:00Z").fails(2).says("have no offset");
+    let both = sandbox.run("count zoned local --key 2030-12-31T22:00 --key 2030-12-31T22:00Z");
+    assert_eq!(both.text(), "1\t2030-12-31T22:00\n0\t2030-12-31T22:00Z\n");
+}
+
+#[test]
 fn a_time_that_is_looked_up_has_an_offset_if_the_inputs_times_do() {
     count("--log -f time:hour --key 2030-12-31T23:00", LOG).fails(2).says("have an offset");
     count("-f 1:hour --key 2030-12-31T23:00Z", "2030-12-31T23:05\n").fails(2).says("have no offset");

@@ -21,6 +21,8 @@ pub enum Family {
     /// From 1 to 40 bytes, with NULs and long common prefixes.
     Texts,
     Urls,
+    /// URLs that are mostly their start.
+    Pages,
     /// A few hundred directories, of up to 100 bytes, and some keys without one.
     Paths,
     /// `/item/N`, on which fxhash collides in all 64 bits.
@@ -45,7 +47,7 @@ pub enum Shape {
 }
 
 impl Family {
-    /// All but `Giants`, which only a few records can afford.
+    /// All but `Giants`, which only a few records can afford, and `Pages`, which only ranges tell from `Urls`.
     pub const ALL: [Family; 10] = {
         use Family::*;
         [Ips, MixedIps, Ipv6, StridedIps, DenseInts, SparseInts, Texts, Urls, Paths, Items]
@@ -69,6 +71,7 @@ impl Family {
                 "\0".repeat(id as usize % 4)
             )),
             Family::Urls => Key::Text(format!("https://host{}.example/{bits:x}/{:x}", bits % 9, mix(bits))),
+            Family::Pages => Key::Text(format!("https://www.shop{}.example/catalogue/items/{id}", bits % 9)),
             Family::Paths if id.is_multiple_of(50) => Key::Text(format!("{id}")),
             Family::Paths => Key::Text(format!(
                 "/srv/files/{}{}/{id}",

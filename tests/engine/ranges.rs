@@ -38,16 +38,25 @@ fn keys_that_the_sample_has_missed_are_counted() {
 
 #[test]
 fn ranges_that_are_evicted_come_back_in_a_later_pass() {
-    let data = Data::new(Family::Paths, Shape::Repeating, 1_000_000, false, 34);
-    let summary = check(&data, &all(Order::Count), &Budget { disk: Some(MIB), ..cramped() }, false);
+    let data = Data::new(Family::Pages, Shape::Repeating, 1_500_000, false, 34);
+    let summary = check(&data, &all(Order::Count), &Budget { disk: Some(MIB / 4), ..cramped() }, false);
     assert!(summary.strategy == "ranges" && summary.passes > 1, "{summary:?}");
 }
 
 #[test]
-fn keys_that_start_alike_are_front_coded_where_the_disk_is_short() {
-    let data = Data::new(Family::Paths, Shape::Distinct, 500_000, false, 35);
-    let len = data.text.len() as u64;
-    let [plain, short] = [None, Some(3 * len)]
-        .map(|disk| check(&data, &all(Order::Count), &Budget { disk, ..cramped() }, false).peak_disk_bytes);
-    assert!(plain > len / 2 && short < len / 5, "{plain} and {short} of {len}");
+fn front_coded_ranges_take_less_disk_than_lz4() {
+    let data = Data::new(Family::Pages, Shape::Distinct, 500_000, false, 35);
+    let budget = Budget { disk: Some(3 * data.text.len() as u64), ..cramped() };
+    let [front_coded, lz4] =
+        [Order::Key, Order::Unsorted].map(|order| check(&data, &all(order), &budget, false).peak_disk_bytes);
+    assert!(front_coded < lz4 / 3 * 2, "{front_coded} and {lz4}");
+}
+
+#[test]
+fn short_keys_and_few_keys_go_by_hash() {
+    let mut few = Data::new(Family::Urls, Shape::Distinct, 20, false, 36);
+    few.repeat(5000);
+    for data in [few, Data::new(Family::Items, Shape::Distinct, 500_000, false, 37)] {
+        assert_eq!(check(&data, &all(Order::Count), &roomy(), false).strategy, "partitions");
+    }
 }

@@ -1,21 +1,21 @@
 //! The keys and ranges of `--key`, and their counts.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::addresses::{AddressRange, address};
 use super::set::KeySet;
 use super::typed::Typed;
 use crate::batch::chunk::CHUNK_PADDING;
-use crate::batch::columns::{FieldType, Value};
+use crate::batch::columns::Value;
 use crate::batch::{Batch, KeyType, Keys, OwnedKey, RawKey, ValueType};
 use crate::error::{Error, Result, excerpt};
+use crate::extract::Extractor;
 use crate::extract::chain::Feed;
 use crate::extract::line_rules::is_blank;
 use crate::extract::selection::Field;
 use crate::extract::stage::span;
-use crate::extract::{Extractor, Remarks};
 use crate::options::Layout;
-use crate::time::{Bucket, TimeKey};
 
 /// What is to be looked up. Threads share it, and each counts into a tally of its own.
 ///
@@ -118,25 +118,25 @@ impl Lookup {
 
     /// Fails if a time was given without an offset where those of the input have one, or the other way round.
     /// No record has such a key, though many may have the time that was meant.
-    pub fn check_offsets(&self, extractor: &Extractor, remarks: &Remarks) -> Result<()> {
-        let values = self
-            .keys()
-            .into_iter()
-            .flatten()
-            .flat_map(|key| self.key_type.held_values(key).zip(&extractor.selection.key));
-        for ((field_type, value), field) in values.filter(|_| self.key_type.each.is_empty()) {
-            if let (Value::Int(key), FieldType::Time(Bucket::Seconds(_))) = (value, field_type)
-                && let Some(has_offsets) = remarks.has_offsets(&field.name)
-                && has_offsets != TimeKey(key).start().offset.is_some()
-            {
-                let (theirs, remedy) = if has_offsets {
-                    ("an offset", "add it, as in 12:00Z")
-                } else {
+    ///
+    /// `has_only` tells whether the input has times in a column, and all have an offset or all have none.
+    pub fn check_offsets(
+        &self,
+        extractor: &Extractor,
+        has_only: impl Fn(usize, bool) -> Result<bool>,
+    ) -> Result<()> {
+        let keys = self.keys().into_iter().flatten().filter(|_| self.key_type.each.is_empty());
+        let given: BTreeSet<_> = keys.flat_map(|key| self.key_type.offsets(key)).collect();
+        for (column, has_offset) in given {
+            if has_only(column, !has_offset)? {
+                let (theirs, remedy) = if has_offset {
                     ("no offset", "leave it out")
+                } else {
+                    ("an offset", "add it, as in 12:00Z")
                 };
                 return Err(Error::Usage(format!(
                     "the times in the field {} have {theirs}, unlike one in --key; {remedy}, or give --time-zone",
-                    excerpt(field.name.as_bytes())
+                    excerpt(extractor.selection.key[column].name.as_bytes())
                 )));
             }
         }
