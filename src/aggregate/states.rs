@@ -4,7 +4,7 @@
 //! Phase one uses it to pre-aggregate values, and phase two to merge the rows that phase one wrote.
 
 use super::Aggregator;
-use super::measures::{Accumulator, Measures, Part, Room, STATE_ROOM, Unmerged, by_group, prefetch_groups};
+use super::measures::{Accumulator, Grouped, Measures, Part, Room, STATE_ROOM, Unmerged, by_group};
 use crate::batch::values::Values;
 use crate::batch::{Batch, BatchSink, Collect, Keys, Picker, Residue, Span, TextBuffer, states};
 use crate::block::{Decoded, decimals};
@@ -228,13 +228,12 @@ impl States {
         std::mem::swap(missed, &mut pending.indices);
 
         let counts = &mut *self.counts;
-        prefetch_groups(counts, numbers);
+        let rows = Grouped::new(numbers).loading(counts);
         // The job has checked the sum of all weights, so only group 0 can wrap.
-        let mut add =
-            |group: u32, weight: u64| counts[group as usize] = counts[group as usize].wrapping_add(weight);
+        let add = |group: usize, weight: u64| counts[group] = counts[group].wrapping_add(weight);
         match keys.weights {
-            None => numbers.iter().for_each(|&group| add(group, 1)),
-            Some(weights) => numbers.iter().zip(weights).for_each(|(&group, &weight)| add(group, weight)),
+            None => rows.each(numbers.iter().map(|_| 1), add),
+            Some(weights) => rows.each(weights.iter().copied(), add),
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use byteorder::{ByteOrder, NativeEndian};
 use fearless_simd::prelude::*;
-use fearless_simd::u8x64;
+use fearless_simd::{u8x16, u8x64};
 
 use crate::batch::{BatchSink, Gather, KEY_PADDING, Span};
 use crate::error::Result;
@@ -11,6 +11,8 @@ use crate::sys::{Buffer, KIB, MIB};
 
 /// What a record takes beside its key.
 pub(super) const HEAD: usize = 12;
+/// A key up to this length can be compared with a vector that mostly stays within one cache line.
+pub(super) const NARROW: usize = 16;
 const HUGE_PAGE: usize = 2 * MIB;
 /// Records that take no more than this stay in the cache.
 const CACHED: usize = 128 * KIB;
@@ -65,12 +67,12 @@ impl Arena {
         self.len <= CACHED
     }
 
-    /// Starts loading `record`.
+    /// Starts loading as much of `record` as a comparison reads.
     #[inline(always)]
-    pub fn prefetch(&self, record: u32) {
+    pub fn prefetch(&self, record: u32, is_narrow: bool) {
         let start = self.bytes.as_ptr().wrapping_add(record as usize);
         prefetch(start);
-        prefetch(start.wrapping_add(KEY_PADDING));
+        prefetch(start.wrapping_add(if is_narrow { HEAD + NARROW - 1 } else { KEY_PADDING }));
     }
 
     /// Gives `sink` every key that counts at least `least`, weighted by its count.
@@ -132,6 +134,15 @@ impl<B: AsRef<[u8]>, G> View<B, G> {
             u8x64::from_slice(simd, &record[HEAD..]).simd_eq(u8x64::load_array_ref(simd, key.head(bytes)));
         same.to_bitmask().trailing_ones() as usize >= key.len()
     }
+
+    /// The same for a key that is [`NARROW`].
+    #[inline(always)]
+    pub fn holds_narrow<S: Simd>(&self, simd: S, record: u32, bytes: &[u8], key: Span) -> bool {
+        let (head, text) = self.bytes.as_ref()[record as usize..][..HEAD + NARROW].split_at(HEAD);
+        let same = u8x16::from_slice(simd, text).simd_eq(u8x16::load_array_ref(simd, key.head(bytes)));
+        NativeEndian::read_u32(&head[8..]) as usize == key.len()
+            && same.to_bitmask().trailing_ones() as usize >= key.len()
+    }
 }
 
 impl View<&mut [u8], (&mut usize, usize)> {
@@ -173,7 +184,13 @@ mod tests {
         for len in 1..100 {
             let (text, key) = (vec![b'a'; len + 1 + KEY_PADDING], Span { start: 0, end: len as u32 });
             let record = arena.open().push(&text, key, 1).unwrap();
-            let holds = |text: &[u8], key| dispatch!(crate::sys::simd::level(), simd => arena.view().holds(simd, record, text, key));
+            let holds = |text: &[u8], key: Span| {
+                dispatch!(crate::sys::simd::level(), simd => {
+                    let holds = arena.view().holds(simd, record, text, key);
+                    assert!(key.len() > NARROW || arena.view().holds_narrow(simd, record, text, key) == holds);
+                    holds
+                })
+            };
             assert!(
                 !holds(&text, Span { end: key.end + 1, ..key }) && !holds(&text, Span { start: 1, ..key })
             );

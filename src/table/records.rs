@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u8x64};
 
 use super::Limits;
-use super::arena::{Arena, View};
+use super::arena::{Arena, NARROW, View};
 use super::buckets::{Bucket, Buckets, GROUP, Lanes, seek};
 use crate::batch::{Batch, Hasher, Keys, Span};
 use crate::error::Result;
@@ -68,10 +68,13 @@ struct Group {
     /// Those texts, and the ones that are yet to be found.
     likely: Bits,
     others: Bits,
+    /// Whether all are known to be [`NARROW`]. To choose for each text would be a branch that is hard to predict.
+    are_narrow: bool,
 }
 
 impl Group {
-    const EMPTY: Group = Group { hashes: [0; _], records: [0; _], likely: [0; _], others: [0; _] };
+    const EMPTY: Group =
+        Group { hashes: [0; _], records: [0; _], likely: [0; _], others: [0; _], are_narrow: false };
 
     /// Looks for the first `len` hashes in their first buckets.
     #[inline(always)]
@@ -103,7 +106,10 @@ impl Group {
             self.likely,
             #[inline(always)]
             |i| {
-                let holds = arena.holds(simd, self.records[i], bytes, spans[i]);
+                let holds = match self.are_narrow {
+                    true => arena.holds_narrow(simd, self.records[i], bytes, spans[i]),
+                    false => arena.holds(simd, self.records[i], bytes, spans[i]),
+                };
                 if holds {
                     arena.update(self.records[i], |value| again(i, value));
                 }
@@ -197,7 +203,8 @@ impl Records {
         self.buckets.prefetch(group.hashes[..len].iter().map(|hash| hash >> shift));
         dispatch!(hasher.level(), simd => group.probe(simd, self.buckets.all(), shift, len));
         if !self.arena.is_cached() {
-            each_bit(group.likely, |i| self.arena.prefetch(group.records[i]));
+            group.are_narrow = spans.iter().all(|span| span.len() <= NARROW);
+            each_bit(group.likely, |i| self.arena.prefetch(group.records[i], group.are_narrow));
         }
     }
 

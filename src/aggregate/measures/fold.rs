@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Accumulator, Part, Results, Unmerged, by_group, each_number, each_state, prefetch_groups};
+use super::{Accumulator, Grouped, Part, Results, Unmerged, by_group};
 use crate::batch::values::Values;
 use crate::batch::{OpenTexts, Span};
 use crate::error::Result;
@@ -50,19 +50,17 @@ impl<F: Fold> Folded<F> {
 impl<F: Fold> Accumulator for Folded<F> {
     fn update(&mut self, groups: &[u32], values: &[Values], times: Option<&[u64]>) {
         let (states, values) = (&mut *self.states, values[self.index]);
-        prefetch_groups(states, groups);
+        let rows = Grouped::new(groups).loading(states);
         match times {
-            None => each_number(groups, values, |_, group, value| F::add(&mut states[group], value)),
-            Some(times) => each_number(groups, values, |row, group, value| {
-                F::add_times(&mut states[group], value, times[row])
-            }),
+            None => rows.each_number(values, |_, group, value| F::add(&mut states[group], value)),
+            Some(times) => rows
+                .each_number(values, |row, group, value| F::add_times(&mut states[group], value, times[row])),
         }
     }
 
     fn merge(&mut self, groups: &[u32], bytes: &[u8], written: &mut [Span]) -> Result<(), Unmerged> {
         let states = &mut *self.states;
-        prefetch_groups(states, groups);
-        each_state(groups, bytes, written, |group, rest| {
+        Grouped::new(groups).loading(states).each_state(bytes, written, |group, rest| {
             F::merge(&mut states[group], rest).ok_or(Unmerged::Malformed)
         })
     }

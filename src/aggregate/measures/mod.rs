@@ -7,30 +7,24 @@
 mod distinct;
 mod extreme;
 mod fold;
+mod grouped;
 mod percentile;
 mod presence;
 mod projection;
 mod selection;
 mod sum;
 
-use bytemuck::Pod;
 pub(crate) use distinct::Pairs;
 use fold::Folded;
+pub(super) use grouped::{Grouped, by_group};
 pub(crate) use presence::Side;
 pub(crate) use projection::Projection;
 
-use crate::batch::values::{Decimals, Values};
+use crate::batch::values::Values;
 use crate::batch::{OpenTexts, Span};
 use crate::block::{decimals, varint};
-use crate::decimal::POWERS;
 use crate::error::Result;
 use crate::options::{Measure, Statistic};
-
-use crate::sys::Buffer;
-use crate::sys::simd::prefetch;
-
-/// The states of this many groups stay in the cache.
-const CACHED_GROUPS: usize = 1 << 12;
 
 /// The states of one measure, or of several that share them, by group number.
 ///
@@ -202,62 +196,4 @@ impl Measures {
         }
         Ok(all)
     }
-}
-
-/// An array for so many groups or values. Only a large table comes to use huge pages.
-pub(super) fn by_group<T: Pod>(groups: usize) -> Result<Buffer<T>> {
-    let items = Buffer::zeroed(groups)?;
-    items.prefer_huge_pages(CACHED_GROUPS);
-    Ok(items)
-}
-
-/// Starts loading the `items` of `groups`, if they look like having left the cache.
-#[inline(always)]
-pub(super) fn prefetch_groups<T>(items: &[T], groups: &[u32]) {
-    if groups.iter().take(8).any(|&group| group as usize > CACHED_GROUPS) {
-        groups.iter().for_each(|&group| prefetch(items.as_ptr().wrapping_add(group as usize)));
-    }
-}
-
-/// Calls `visit` with the row, the group and the units of 10^-18 of each number among `values`.
-#[inline(always)]
-fn each_number(groups: &[u32], values: Values, mut visit: impl FnMut(usize, usize, i128)) {
-    match values {
-        Values::Decimals(Decimals::Narrow { scale, digits }) => {
-            let unit = i128::from(POWERS[POWERS.len() - 1 - usize::from(scale)]);
-            for (row, (&group, &digits)) in groups.iter().zip(digits).enumerate() {
-                if digits != Decimals::NARROW_NONE {
-                    visit(row, group as usize, i128::from(digits) * unit);
-                }
-            }
-        }
-        Values::Decimals(Decimals::Wide(units)) => {
-            for (row, (&group, &units)) in groups.iter().zip(units).enumerate() {
-                if units != Decimals::WIDE_NONE {
-                    visit(row, group as usize, units);
-                }
-            }
-        }
-        Values::Texts { .. } => {}
-    }
-}
-
-/// Calls `take` with the group of each of `states` and its bytes, of which it takes some off the start.
-#[inline(always)]
-fn each_state(
-    groups: &[u32],
-    bytes: &[u8],
-    states: &mut [Span],
-    mut take: impl FnMut(usize, &mut &[u8]) -> Result<(), Unmerged>,
-) -> Result<(), Unmerged> {
-    for (&group, state) in groups.iter().zip(states) {
-        // With what follows the state, its numbers can be read as whole words.
-        let mut rest = &bytes[state.start as usize..];
-        take(group as usize, &mut rest)?;
-        state.start = (bytes.len() - rest.len()) as u32;
-        if state.start > state.end {
-            return Err(Unmerged::Malformed);
-        }
-    }
-    Ok(())
 }

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Accumulator, Part, Results, Unmerged, by_group, each_number, each_state};
+use super::{Accumulator, Grouped, Part, Results, Unmerged, by_group};
 use crate::batch::values::Values;
 use crate::batch::{MAX_BATCH, OpenTexts, Span};
 use crate::block::{decimals, varint};
@@ -87,7 +87,7 @@ impl Accumulator for Percentiles {
 
     fn update(&mut self, groups: &[u32], values: &[Values], times: Option<&[u64]>) {
         let (entries, owners, mut len) = (&mut *self.entries, &mut *self.groups, self.len);
-        each_number(groups, values[self.ranks[0].0], |row, group, value| {
+        Grouped::new(groups).each_number(values[self.ranks[0].0], |row, group, value| {
             let times = times.map_or(1, |times| times[row]);
             (entries[len], owners[len]) = (Entry { value, times }, group as u32);
             len += usize::from(group != 0 && times != 0);
@@ -97,7 +97,7 @@ impl Accumulator for Percentiles {
 
     fn merge(&mut self, groups: &[u32], bytes: &[u8], states: &mut [Span]) -> Result<(), Unmerged> {
         let (entries, owners, len) = (&mut *self.entries, &mut *self.groups, &mut self.len);
-        each_state(groups, bytes, states, |group, rest| {
+        Grouped::new(groups).each_state(bytes, states, |group, rest| {
             take_list(rest, |value, times| {
                 *entries.get_mut(*len).ok_or(Unmerged::NoRoom)? = Entry { value, times };
                 owners[*len] = group as u32;

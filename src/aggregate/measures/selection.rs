@@ -4,7 +4,7 @@
 //! in which a wanted rank lies, and goes on with the bucket that holds it, until that has one value.
 
 use super::percentile::{Position, take_list};
-use super::{Accumulator, Part, Results, Unmerged, each_state};
+use super::{Accumulator, Grouped, Part, Results, Unmerged};
 use crate::batch::values::Values;
 use crate::batch::{OpenTexts, Span};
 use crate::error::Result;
@@ -78,7 +78,7 @@ impl Accumulator for Selection {
 
     fn merge(&mut self, groups: &[u32], bytes: &[u8], states: &mut [Span]) -> Result<(), Unmerged> {
         let Selection { all, searches, histograms, .. } = self;
-        each_state(groups, bytes, states, |_, rest| {
+        Grouped::new(groups).each_state(bytes, states, |_, rest| {
             take_list(rest, |value, times| {
                 if searches.is_none() {
                     all.add(value, times);
