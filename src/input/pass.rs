@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
 
 use rustix::process::{Resource, getrlimit};
@@ -23,7 +23,7 @@ use crate::batch::chunk::{CHUNK_PADDING, Chunk, Header, Position};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::sys::Buffer;
-use crate::sys::sync::lock;
+use crate::sys::sync::{Wait, lock};
 
 /// A chunk's place in a buffer, and what is known of it.
 pub(super) struct Piece {
@@ -163,7 +163,7 @@ impl<'a> Pass<'a> {
 
     /// Gets the next piece, in `buffer` or in another that it is exchanged for.
     fn fill(&self, mut buffer: Buffer<u8>) -> Result<Option<Filled>> {
-        let mut schedule = lock(&self.schedule);
+        let (wait, mut schedule) = (Wait::begin(), lock(&self.schedule));
         let task = loop {
             if self.stopped.load(Relaxed) {
                 return Ok(None);
@@ -173,7 +173,7 @@ impl<'a> Pass<'a> {
                 return Ok(None);
             }
             schedule.lent.push(buffer);
-            schedule = self.changed.wait(schedule).unwrap_or_else(PoisonError::into_inner);
+            schedule = wait.on(&self.changed, &self.schedule, schedule);
             if let Some(filled) = schedule.handed_over.pop_front() {
                 return Ok(Some(filled));
             }

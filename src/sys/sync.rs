@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
 
@@ -14,6 +15,34 @@ pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Takes the value out of `mutex`, poisoned or not, for the reason that [`lock`] gives.
 pub(crate) fn unwrap_lock<T>(mutex: Mutex<T>) -> T {
     mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One thread's wait for another. It stays awake for a moment, as waking can take longer than a chunk's work.
+pub(crate) struct Wait {
+    began: Instant,
+}
+
+impl Wait {
+    const AWAKE: Duration = Duration::from_micros(500);
+
+    pub fn begin() -> Self {
+        Wait { began: Instant::now() }
+    }
+
+    /// As [`Condvar::wait`] for the `guard` of `mutex`. It may return though nothing has changed.
+    pub fn on<'a, T>(
+        &self,
+        changed: &Condvar,
+        mutex: &'a Mutex<T>,
+        guard: MutexGuard<'a, T>,
+    ) -> MutexGuard<'a, T> {
+        if self.began.elapsed() >= Self::AWAKE {
+            return changed.wait(guard).unwrap_or_else(PoisonError::into_inner);
+        }
+        drop(guard);
+        thread::yield_now();
+        lock(mutex)
+    }
 }
 
 /// Calls `work` on each of `states` at once, on the calling thread and as many more as that takes.
@@ -69,9 +98,12 @@ impl<T> Turnstile<T> {
 
     /// Waits for `ticket`'s turn, which lasts until [`Self::pass`].
     pub fn enter(&self, ticket: u64) -> Result<MutexGuard<'_, T>> {
-        let waiting = |turn: &mut Option<u64>| turn.is_some_and(|turn| turn != ticket);
-        let turn = *self.turned.wait_while(lock(&self.turn), waiting).unwrap_or_else(PoisonError::into_inner);
-        turn.map(|_| lock(&self.value)).ok_or(Error::Cancelled)
+        let (wait, mut turn) = (Wait::begin(), lock(&self.turn));
+        while turn.ok_or(Error::Cancelled)? != ticket {
+            turn = wait.on(&self.turned, &self.turn, turn);
+        }
+        drop(turn);
+        Ok(lock(&self.value))
     }
 
     /// Ends the current turn.
@@ -98,15 +130,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn turns_come_in_ticket_order() {
-        let order = Turnstile::new(Vec::new());
-        let take_turn = |ticket| {
-            order.enter(ticket)?.push(ticket);
-            order.pass();
-            Ok(())
-        };
-        parallel([3, 1, 0, 2], || order.close(), take_turn).unwrap();
-        assert_eq!(order.into_inner(), [0, 1, 2, 3]);
+    fn turns_come_in_ticket_order_to_threads_that_are_awake_or_asleep() {
+        for pause in [Duration::ZERO, 20 * Wait::AWAKE] {
+            let order = Turnstile::new(Vec::new());
+            let take_turn = |ticket| {
+                order.enter(ticket)?.push(ticket);
+                thread::sleep(pause);
+                order.pass();
+                Ok(())
+            };
+            parallel([3, 1, 0, 2], || order.close(), take_turn).unwrap();
+            assert_eq!(order.into_inner(), [0, 1, 2, 3]);
+        }
     }
 
     #[test]
